@@ -1,0 +1,1 @@
+//! Places `u64` address ranges in constant time.

@@ -1,0 +1,1 @@
+//! The CPU, simulator and GPU backends of hetmem.
