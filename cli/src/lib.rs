@@ -1,0 +1,3 @@
+//! The parts of the `hetmem` command that other programs can use.
+
+pub mod trace;

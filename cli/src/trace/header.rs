@@ -1,0 +1,148 @@
+//! Finding the header row of a lifetime CSV, and with it the separator.
+
+use csv::{ReaderBuilder, StringRecord};
+
+use super::{Flaw, quoted};
+
+/// The columns that a lifetime CSV must have.
+pub(super) const COLUMNS: [&str; 4] = ["id", "lower", "upper", "size"];
+
+const SEPARATORS: [u8; 5] = *b",;\t| ";
+
+/// How many lines with text in them may come before the header.
+const TITLE_LINES: usize = 100;
+
+/// How far a header row may reach, so that a stray quote in a title costs little.
+const HEADER_BYTES: usize = 1 << 16;
+
+pub(super) struct Header {
+    /// Where the row starts in the text.
+    pub offset: usize,
+    pub line: usize,
+    pub separator: u8,
+    pub names: Vec<String>,
+}
+
+impl Header {
+    /// The first row that names all of [`COLUMNS`].
+    pub fn find(text: &str) -> Result<Self, Flaw> {
+        let mut separators = SEPARATORS.to_vec();
+        let mut closest: Option<Self> = None;
+        let lines = text.split_inclusive('\n').scan(0, |next, row| {
+            let offset = *next;
+            *next += row.len();
+            Some((offset, row.trim_end_matches('\n')))
+        });
+        let lines = lines
+            .zip(1..)
+            .filter(|((_, row), _)| !row.trim().is_empty());
+        for ((offset, row), line) in lines.take(TITLE_LINES + 1) {
+            if let Some(declared) = declared_separator(row) {
+                separators.insert(0, declared);
+                continue;
+            }
+            for &separator in &separators {
+                let header = Self::read(text, offset, line, separator);
+                let missing = header.missing().len();
+                // A title such as "id, lower, upper and size by layer" is not a header.
+                let is_prose = separator == b' ' && row.contains([',', ';', '|']);
+                if missing == 0 && !is_prose {
+                    return Ok(header);
+                }
+                let is_closer = |other: &Self| missing < other.missing().len();
+                if !is_prose && closest.as_ref().is_none_or(is_closer) {
+                    closest = Some(header);
+                }
+            }
+        }
+        Err(match closest {
+            Some(header) => header.complaint(),
+            None => Flaw::at(
+                1,
+                "the file is empty; expected the header id,lower,upper,size",
+            ),
+        })
+    }
+
+    fn read(text: &str, offset: usize, line: usize, separator: u8) -> Self {
+        let end = text.floor_char_boundary(offset.saturating_add(HEADER_BYTES));
+        let mut reader = dialect(separator).from_reader(&text.as_bytes()[offset..end]);
+        let record = reader.records().next().and_then(Result::ok);
+        Self {
+            offset,
+            line,
+            separator,
+            names: cells(&record.unwrap_or_default(), separator),
+        }
+    }
+
+    /// The position of each of [`COLUMNS`].
+    pub fn positions(&self) -> Result<[usize; 4], Flaw> {
+        let mut positions = [0; 4];
+        for (position, column) in positions.iter_mut().zip(COLUMNS) {
+            let mut found = (0..self.names.len()).filter(|&at| is_named(&self.names[at], column));
+            *position = found.next().ok_or_else(|| self.complaint())?;
+            if found.next().is_some() {
+                let cause = format!("the header has two columns named {column}");
+                return Err(Flaw::at(self.line, cause));
+            }
+        }
+        Ok(positions)
+    }
+
+    fn missing(&self) -> Vec<&'static str> {
+        let is_missing = |column: &&str| !self.names.iter().any(|name| is_named(name, column));
+        COLUMNS.into_iter().filter(is_missing).collect()
+    }
+
+    fn complaint(&self) -> Flaw {
+        let missing = self.missing();
+        let problem = if missing.len() == COLUMNS.len() {
+            "no header".to_owned()
+        } else {
+            format!("the header has no column {}", missing.join(" or "))
+        };
+        let found = quoted(&self.names.join(","));
+        let cause = format!("{problem}: expected id,lower,upper,size but found {found}");
+        Flaw::at(self.line, cause)
+    }
+}
+
+/// Whether a header cell names `column`, ignoring case, punctuation and a unit of bytes.
+pub(super) fn is_named(cell: &str, column: &str) -> bool {
+    let letters = cell.chars().filter(|c| c.is_alphanumeric());
+    let name: String = letters.flat_map(char::to_lowercase).collect();
+    match name.strip_prefix(column) {
+        Some("") => true,
+        Some("bytes" | "inbytes" | "b") => column == "size",
+        _ => false,
+    }
+}
+
+/// The separator in Excel's `sep=;` line.
+fn declared_separator(row: &str) -> Option<u8> {
+    match row.trim_matches('"').as_bytes() {
+        [key @ .., separator] if key.eq_ignore_ascii_case(b"sep=") => Some(*separator),
+        _ => None,
+    }
+}
+
+pub(super) fn dialect(separator: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true);
+    builder
+}
+
+/// The cells of a record, without their padding.
+pub(super) fn cells(record: &StringRecord, separator: u8) -> Vec<String> {
+    record
+        .iter()
+        .map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}'))
+        // A run of spaces is one separator.
+        .filter(|cell| separator != b' ' || !cell.is_empty())
+        .map(str::to_owned)
+        .collect()
+}
