@@ -14,3 +14,4 @@ pub mod pool;
 pub use align::Align;
 pub use backend::{Flags, Intent};
 pub use coherence::Sharing;
+pub use pool::{Block, Pool, Slot};

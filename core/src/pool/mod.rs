@@ -1,1 +1,163 @@
 //! Places `u64` address ranges in constant time.
+//!
+//! A [`Pool`] hands out parts of the address ranges that it is given. It never touches the memory
+//! behind them: its records live in the caller's [`Slot`]s, out of any device's reach.
+//!
+//! ```
+//! use hetmem_core::{Pool, Slot};
+//!
+//! let mut slots = [Slot::EMPTY; 256];
+//! let mut pool = Pool::new(&mut slots, 256)?;
+//! pool.add_region(0x2400_0000..0x2408_0000)?;
+//! let block = pool.alloc(4096)?;
+//! assert_eq!(block.start(), 0x2400_0000);
+//! pool.free(block)?;
+//! assert!(pool.free(block).is_err());
+//! # Ok::<(), hetmem_core::pool::PoolError>(())
+//! ```
+//!
+//! # How blocks are placed
+//!
+//! Free spans are sorted by size into bins, several to each power of two. A request tries the
+//! newest span of its own bin, then the next bin that holds any. The free end of the newest region
+//! comes last, so in a pool of one region a longer region places the same blocks at the same
+//! addresses. A freed block merges with its free neighbours at once.
+//!
+//! Before it refuses, the pool looks at a few more spans that might just fit. Bounded time rules
+//! out looking at all of them, so a request can be refused while a span less than a quarter larger
+//! than it (with its worst padding) is free. [`PoolStats::largest`] is never refused.
+
+mod bins;
+mod error;
+mod handle;
+mod placer;
+mod regions;
+mod search;
+mod slot;
+mod validate;
+
+use core::{fmt, ops::Range};
+
+use crate::Align;
+pub use error::PoolError;
+pub use handle::{Block, Region};
+pub(crate) use placer::Placer;
+pub use slot::{Slot, slots_needed};
+
+/// An allocator of address ranges, with its records in borrowed slots.
+pub struct Pool<'a> {
+    placer: Placer,
+    slots: &'a mut [Slot],
+}
+
+/// Exact figures for a [`Pool`], in bytes: `used + free == reserved`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolStats {
+    /// The size of all regions together.
+    pub reserved: u64,
+    /// The size of all live blocks together.
+    pub used: u64,
+    /// What is not in a live block.
+    pub free: u64,
+    /// The largest size that [`Pool::alloc`] would grant now.
+    pub largest: u64,
+    /// The number of live blocks, not counting empty ones.
+    pub live_blocks: usize,
+}
+
+impl<'a> Pool<'a> {
+    /// A pool without regions, whose blocks start and end at multiples of `granule` bytes.
+    ///
+    /// [`slots_needed`] says how many slots to give it. What they held before does not matter.
+    ///
+    /// # Errors
+    /// [`PoolError::BadAlignment`] unless `granule` is a power of two.
+    pub const fn new(slots: &'a mut [Slot], granule: u64) -> Result<Self, PoolError> {
+        match Align::new(granule) {
+            Some(granule) => Ok(Self {
+                placer: Placer::new(granule),
+                slots,
+            }),
+            None => Err(PoolError::BadAlignment { align: granule }),
+        }
+    }
+
+    /// Adds the addresses in `range`, with its ends trimmed inward to the granule.
+    ///
+    /// No block spans two regions, even adjacent ones. Takes time linear in the number of regions.
+    ///
+    /// # Errors
+    /// [`PoolError::EmptyRegion`], [`PoolError::Overlap`] or [`PoolError::OutOfSlots`].
+    pub fn add_region(&mut self, range: Range<u64>) -> Result<Region, PoolError> {
+        self.placer.add_region(self.slots, range)
+    }
+
+    /// Takes a wholly free region out of the pool, in time linear in the number of regions.
+    ///
+    /// # Errors
+    /// [`PoolError::RegionInUse`] or [`PoolError::StaleRegion`].
+    pub fn release_region(&mut self, region: Region) -> Result<(), PoolError> {
+        self.placer.release_region(self.slots, region)
+    }
+
+    /// Allocates `size` bytes, rounded up to the granule, in constant time.
+    ///
+    /// A size of zero gives an empty block at address 0 and takes nothing.
+    ///
+    /// # Errors
+    /// [`PoolError::OutOfBytes`], [`PoolError::Fragmented`] or [`PoolError::OutOfSlots`].
+    #[inline]
+    pub fn alloc(&mut self, size: u64) -> Result<Block, PoolError> {
+        self.placer.alloc(self.slots, size, Align::ONE)
+    }
+
+    /// Allocates `size` bytes at an address that is a multiple of `align`, in constant time.
+    ///
+    /// The bytes skipped to reach that address stay free. A request that fits in the region just
+    /// added is never refused for lack of room.
+    ///
+    /// # Errors
+    /// Those of [`alloc`](Self::alloc), and [`PoolError::BadAlignment`] unless `align` is a power
+    /// of two.
+    #[inline]
+    pub fn alloc_aligned(&mut self, size: u64, align: u64) -> Result<Block, PoolError> {
+        let align = Align::new(align).ok_or(PoolError::BadAlignment { align })?;
+        self.placer.alloc(self.slots, size, align)
+    }
+
+    /// Frees `block` and merges it with its free neighbours, in constant time. Needs no slot.
+    ///
+    /// An empty block holds nothing, so freeing it always succeeds.
+    ///
+    /// # Errors
+    /// [`PoolError::StaleBlock`] if the block was freed before, even if its place has been
+    /// allocated again.
+    #[inline]
+    pub fn free(&mut self, block: Block) -> Result<(), PoolError> {
+        self.placer.free(self.slots, block)
+    }
+
+    /// The pool's figures, in constant time.
+    pub fn stats(&self) -> PoolStats {
+        self.placer.stats(self.slots)
+    }
+
+    /// Checks every record, in time linear in the number of slots in use.
+    ///
+    /// # Errors
+    /// The invariant that is broken, which means that something overwrote the pool or its slots.
+    pub fn validate(&self) -> Result<(), &'static str> {
+        self.placer.validate(self.slots)
+    }
+}
+
+impl fmt::Debug for Pool<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("granule", &self.placer.granule())
+            .field("slots", &self.slots.len())
+            .field("stats", &self.stats())
+            .finish()
+    }
+}
