@@ -1,0 +1,77 @@
+//! Building for bare metal, with or without rustup's help.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::process::{Run, command};
+use crate::setup::install;
+use crate::summary::{Outcome, Stop};
+use crate::workspace::Workspace;
+
+/// Where a toolchain, or the conda package, keeps the source of `core` and `alloc`.
+const LIBRARY: &str = "lib/rustlib/src/rust/library";
+
+/// Cargo with these arguments, ready to build for the bare-metal `target`.
+pub fn cargo(workspace: &Workspace, arguments: &str, target: &str) -> Outcome<Command> {
+    let mut cargo = workspace.cargo(arguments);
+    cargo.args(["--target", target]);
+    if let Err(no_target) = prebuilt(target) {
+        let source = library_source(workspace)
+            .map_err(|no_source| Stop::Skipped(format!("{no_target}; {no_source}")))?;
+        // This variable is cargo's only way to take the source from outside the toolchain.
+        cargo
+            .arg("-Zbuild-std=core,alloc")
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
+    }
+    Ok(cargo)
+}
+
+fn prebuilt(target: &str) -> Outcome {
+    let folder = command("rustc --print target-libdir --target")
+        .arg(target)
+        .read()?;
+    if fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
+        return Ok(());
+    }
+    let what = format!("the target {target}");
+    install(&what, command("rustup target add").arg(target))
+}
+
+/// The standard library's source for this very compiler.
+fn library_source(workspace: &Workspace) -> Outcome<PathBuf> {
+    let is_source = |folder: &Path| folder.join("Cargo.lock").is_file();
+    let own = Path::new(&command("rustc --print sysroot").read()?).join(LIBRARY);
+    if is_source(&own) {
+        return Ok(own);
+    }
+
+    let banner = command("rustc --version").read()?;
+    let version = banner.split(' ').nth(1).unwrap_or_default();
+    let prefix = workspace.tools.join(format!("rust-src-{version}"));
+    let fetched = prefix.join(LIBRARY);
+    if !is_source(&fetched) {
+        let conda = ["micromamba", "mamba", "conda"]
+            .into_iter()
+            .find(|program| command(program).arg("--version").works())
+            .ok_or(Stop::Skipped(
+                "no micromamba or conda to fetch rust-src with".into(),
+            ))?;
+        install(
+            &format!("rust-src {version} in {}", prefix.display()),
+            command(conda)
+                .args([
+                    "create",
+                    "--yes",
+                    "--quiet",
+                    "--no-deps",
+                    "--override-channels",
+                ])
+                .args(["--channel", "conda-forge", "--prefix"])
+                .arg(&prefix)
+                .arg(format!("rust-src={version}")),
+        )?;
+    }
+    Ok(fetched)
+}

@@ -1,0 +1,63 @@
+//! Running other programs.
+
+use std::iter;
+use std::process::{Command, Stdio};
+
+use crate::summary::{Outcome, Stop};
+
+/// A command from words separated by spaces. Pass paths with [`Command::arg`].
+pub fn command(words: &str) -> Command {
+    let mut words = words.split_whitespace();
+    let mut command = Command::new(words.next().unwrap_or_default());
+    command.args(words).stdin(Stdio::null());
+    command
+}
+
+pub trait Run {
+    /// Prints the command, then runs it with its output shown.
+    fn run(&mut self) -> Outcome;
+
+    /// Runs it silently, for its standard output.
+    fn read(&mut self) -> Outcome<String>;
+
+    /// Whether it exists and succeeds.
+    fn works(&mut self) -> bool {
+        self.read().is_ok()
+    }
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Outcome {
+        println!("$ {}", spelled(self));
+        match self.status() {
+            Ok(status) if status.success() => Ok(()),
+            Ok(status) => Err(failure(self, status)),
+            Err(error) => Err(failure(self, error)),
+        }
+    }
+
+    fn read(&mut self) -> Outcome<String> {
+        let output = self.output().map_err(|error| failure(self, error))?;
+        if !output.status.success() {
+            return Err(failure(
+                self,
+                String::from_utf8_lossy(&output.stderr).trim(),
+            ));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+}
+
+fn failure(command: &Command, cause: impl std::fmt::Display) -> Stop {
+    Stop::Failed(format!("`{}` failed: {cause}", spelled(command)))
+}
+
+/// The command as it would be typed, so that it can be run again alone.
+fn spelled(command: &Command) -> String {
+    let variables = command
+        .get_envs()
+        .filter_map(|(name, value)| Some(format!("{}={:?}", name.display(), value?)));
+    let words = iter::once(command.get_program()).chain(command.get_args());
+    let words = words.map(|word| word.display().to_string());
+    variables.chain(words).collect::<Vec<_>>().join(" ")
+}

@@ -1,0 +1,96 @@
+//! Installing what is missing. Every installation is announced, and tried once.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+use crate::process::{Run, command};
+use crate::summary::{Outcome, Stop};
+use crate::workspace::Workspace;
+
+/// Makes sure of the rustup component behind a cargo subcommand.
+pub fn component(workspace: &Workspace, name: &str, subcommand: &str) -> Outcome {
+    if workspace.cargo(subcommand).arg("--version").works() {
+        return Ok(());
+    }
+    install(name, command("rustup component add").arg(name))
+}
+
+pub fn opencl() -> Outcome {
+    let packages = "pocl-opencl-icd ocl-icd-opencl-dev clinfo";
+    system_packages("an OpenCL device", packages, has_opencl_device)
+}
+
+pub fn has_opencl_device() -> bool {
+    let devices = command("clinfo --list").read();
+    devices.is_ok_and(|list| list.contains("Device #"))
+}
+
+pub fn oclgrind() -> Outcome {
+    system_packages("Oclgrind", "oclgrind", || {
+        command("oclgrind --version").works()
+    })
+}
+
+/// Installs those of the Debian `packages` that are missing. `is_usable` has the last word, since
+/// other systems provide the same things in their own way.
+fn system_packages(what: &str, packages: &str, is_usable: fn() -> bool) -> Outcome {
+    let is_missing = |package: &&str| {
+        let status = command("dpkg-query --show --showformat=${db:Status-Status}")
+            .arg(package)
+            .read();
+        !status.is_ok_and(|status| status == "installed")
+    };
+    let missing: Vec<&str> = packages.split(' ').filter(is_missing).collect();
+    let installed = if missing.is_empty() {
+        Ok(())
+    } else {
+        apt_install(&missing.join(" "))
+    };
+    match installed {
+        _ if is_usable() => Ok(()),
+        Ok(()) => Err(Stop::Skipped(format!(
+            "{what} is not usable, even with {packages} installed"
+        ))),
+        Err(stop) => Err(Stop::Skipped(format!("{what} is missing: {stop}"))),
+    }
+}
+
+fn apt_install(packages: &str) -> Outcome {
+    let refuse = |why| {
+        Err(Stop::Skipped(format!(
+            "cannot install {packages} without {why}"
+        )))
+    };
+    if !command("apt-get --version").works() {
+        return refuse("apt-get");
+    }
+    let sudo = if command("id -u").read().is_ok_and(|user| user == "0") {
+        ""
+    } else if command("sudo -n true").works() {
+        "sudo -n"
+    } else {
+        return refuse("root or passwordless sudo");
+    };
+    let apt =
+        format!("{sudo} env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120");
+    // One broken source fails the update, yet the others may still have the packages.
+    let _ = install("apt's package lists", command(&apt).arg("update"));
+    let arguments = "install --yes --no-install-recommends --no-remove";
+    install(
+        packages,
+        &mut command(&format!("{apt} {arguments} {packages}")),
+    )
+}
+
+/// Announces and runs `installer`, unless it has run before. If it fails, the step is skipped.
+pub fn install(what: &str, installer: &mut Command) -> Outcome {
+    static TRIED: Mutex<BTreeMap<String, Outcome>> = Mutex::new(BTreeMap::new());
+    let mut tried = TRIED.lock().unwrap_or_else(PoisonError::into_inner);
+    let outcome = tried.entry(format!("{installer:?}")).or_insert_with(|| {
+        println!("Installing {what}.");
+        let result = installer.run();
+        result.map_err(|stop| Stop::Skipped(format!("cannot install {what}: {stop}")))
+    });
+    outcome.clone()
+}

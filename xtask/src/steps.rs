@@ -1,0 +1,97 @@
+//! The steps of `cargo xtask test`. Each sets up what it needs, so any can run alone.
+
+use crate::process::Run;
+use crate::summary::Outcome;
+use crate::workspace::Workspace;
+use crate::{cross, setup};
+
+/// Bare-metal targets, with the core's features to check on each.
+const BARE_METAL: [(&str, &str); 5] = [
+    ("thumbv7em-none-eabihf", ""),
+    ("thumbv6m-none-eabi", ""),
+    ("thumbv6m-none-eabi", "alloc"),
+    ("riscv32imac-unknown-none-elf", ""),
+    ("aarch64-unknown-none", ""),
+];
+
+const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+
+pub struct Step {
+    pub name: String,
+    pub run: Box<dyn Fn(&Workspace) -> Outcome>,
+}
+
+fn step(name: impl Into<String>, run: impl Fn(&Workspace) -> Outcome + 'static) -> Step {
+    Step {
+        name: name.into(),
+        run: Box::new(run),
+    }
+}
+
+/// Every step, in the order in which they run.
+pub fn all(workspace: &Workspace) -> Vec<Step> {
+    let mut steps = vec![
+        step("set up OpenCL (PoCL)", |_| setup::opencl()),
+        step("set up Oclgrind", |_| setup::oclgrind()),
+        step("rustfmt", rustfmt),
+        step("clippy: workspace", clippy),
+        step("clippy: hetmem, no features", |w| facade(w, "")),
+    ];
+    for feature in workspace.facade_features.clone() {
+        let name = format!("clippy: hetmem +{feature}");
+        steps.push(step(name, move |w| facade(w, &feature)));
+    }
+    for (target, features) in BARE_METAL {
+        let plus = if features.is_empty() { "" } else { " +" };
+        let name = format!("clippy: {target}{plus}{features}");
+        steps.push(step(name, move |w| bare_metal(w, target, features)));
+    }
+    steps.extend([step("docs", docs), step("tests", tests)]);
+    steps
+}
+
+fn rustfmt(workspace: &Workspace) -> Outcome {
+    setup::component(workspace, "rustfmt", "fmt")?;
+    workspace.cargo("fmt --all --check").run()
+}
+
+fn clippy(workspace: &Workspace) -> Outcome {
+    setup::component(workspace, "clippy", "clippy")?;
+    workspace
+        .cargo("clippy --workspace --all-targets --all-features")
+        .args(DENY_WARNINGS)
+        .run()
+}
+
+/// Only the library is checked, since the dependencies of its tests would turn features on.
+fn facade(workspace: &Workspace, feature: &str) -> Outcome {
+    setup::component(workspace, "clippy", "clippy")?;
+    workspace
+        .cargo("clippy --package hetmem --lib --no-default-features")
+        .arg(format!("--features={feature}"))
+        .args(DENY_WARNINGS)
+        .run()
+}
+
+fn bare_metal(workspace: &Workspace, target: &str, features: &str) -> Outcome {
+    setup::component(workspace, "clippy", "clippy")?;
+    cross::cargo(workspace, "clippy --package hetmem-core --lib", target)?
+        .arg(format!("--features={features}"))
+        .args(DENY_WARNINGS)
+        .run()
+}
+
+fn docs(workspace: &Workspace) -> Outcome {
+    workspace
+        .cargo("doc --workspace --all-features --no-deps")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()
+}
+
+fn tests(workspace: &Workspace) -> Outcome {
+    let mut cargo = workspace.cargo("test --workspace --all-features --no-fail-fast");
+    if setup::has_opencl_device() {
+        cargo.env("HETMEM_REQUIRE_OPENCL", "1");
+    }
+    cargo.run()
+}
