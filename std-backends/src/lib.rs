@@ -1,1 +1,3 @@
 //! The CPU, simulator and GPU backends of hetmem.
+
+pub mod sim;

@@ -1,0 +1,342 @@
+//! The simulator's calls: the backend trait, kernel launches and sabotage.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::ptr::NonNull;
+use std::sync::atomic::{Ordering, fence};
+
+use hetmem_core::Sharing;
+use hetmem_core::backend::{Backend, Budget, Device, Fault, FaultKind, Heap, Mark, Place, QueueId};
+
+use super::machine::Machine;
+use super::queues::{Span, Work};
+use super::region::Bytes;
+use super::run::Locked;
+use super::{Access, Counters, KernelArgs, Misuse, Omit, Rule, Sim};
+
+/// Picks the counter of one kind of call.
+type Tally = fn(&mut Counters) -> &mut u64;
+
+/// Kernels and sabotage.
+impl Sim {
+    /// Submits `kernel` to `queue`. It runs late, in queue order, on whichever thread next moves
+    /// the queue along.
+    ///
+    /// Each argument is a place, a length in bytes and an access; the place of an empty one is
+    /// ignored. The kernel works on copies of the device's bytes, so a launch costs as much as its
+    /// arguments are long. If it panics, that is a [`Rule::KernelPanicked`] and the queue goes on.
+    ///
+    /// # Errors
+    ///
+    /// If the queue is not open, an argument is not in a live region, or the device is lost.
+    ///
+    /// # Safety
+    ///
+    /// Until the kernel is complete, the host writes none of its arguments and touches none of
+    /// those that it writes.
+    pub unsafe fn launch_raw(
+        &self,
+        queue: QueueId,
+        args: &[(Place, u64, Access)],
+        kernel: impl FnOnce(&mut KernelArgs<'_>) + Send + 'static,
+    ) -> Result<(), Fault> {
+        let mut machine = self.stir(self.lock());
+        machine.faults.check_alive("kernel")?;
+        machine.check_queue("kernel", queue)?;
+        let resolve = |&(place, len, access): &(Place, u64, Access)| match len {
+            // No region has handle zero.
+            0 => Ok(Span {
+                region: 0,
+                offset: 0,
+                len,
+                access,
+            }),
+            _ => machine.span("kernel", place, len, access),
+        };
+        let args = args.iter().map(resolve).collect::<Result<_, _>>()?;
+        let kernel = Box::new(kernel);
+        machine.counters.kernels += 1;
+        machine.submit(queue, Work::Kernel { args, kernel });
+        Ok(())
+    }
+
+    /// From now on, silently leaves out every `step`: its calls succeed and are counted, but its
+    /// bytes are not. A test that still passes does not depend on that step.
+    ///
+    /// # Safety
+    ///
+    /// [`Omit::Wait`] and [`Omit::Order`] break the promise that work is complete when the backend
+    /// says so. With either, no slice of the device's memory may be live during any call on this
+    /// simulator, from any thread. The other steps ask nothing of the caller.
+    pub unsafe fn omit(&self, step: Omit) {
+        self.lock().faults.omit(step);
+    }
+
+    fn count(&self, tally: Tally) -> Locked<'_> {
+        let mut machine = self.lock();
+        machine.counters.calls += 1;
+        *tally(&mut machine.counters) += 1;
+        machine
+    }
+
+    fn admit<'a>(&self, mut locked: Locked<'a>, call: &'static str) -> Result<Locked<'a>, Fault> {
+        let machine = &mut *locked;
+        let admitted = machine.faults.admit(call, &mut machine.rng);
+        if machine.faults.lost {
+            self.0.changed.notify_all();
+        }
+        admitted.map(|()| locked)
+    }
+
+    /// Begins a driver call: counts it, lets time pass, and fails it if that is due.
+    fn enter(&self, call: &'static str, tally: Tally) -> Result<Locked<'_>, Fault> {
+        self.admit(self.stir(self.count(tally)), call)
+    }
+
+    fn check_engine(&self, call: &'static str) -> Result<(), Fault> {
+        match self.0.settings.fill_pattern {
+            0 => Err(Fault::unsupported(call)),
+            _ => Ok(()),
+        }
+    }
+}
+
+// SAFETY: the settings and heaps never change. Each region is a mapping of its own, initialised,
+// and unmapped only by `release` or with the last clone; the simulator touches its host view only
+// where a caller has lent a range. A queue runs one piece of work at a time, in order, and a mark
+// finishes only as part of that order, under a lock that publishes the writes. Every call checks
+// before it submits. Only `omit`, which is unsafe, weakens any of this.
+unsafe impl Backend for Sim {
+    fn device(&self) -> Device<'_> {
+        let settings = &self.0.settings;
+        Device::new("sim", settings.profile.name(), settings.capacity)
+            .with_host_capacity(settings.host_capacity)
+            .with_copy_engine(settings.fill_pattern)
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        &self.0.heaps
+    }
+
+    unsafe fn allocate(&self, index: u8, size: u64) -> Result<Place, Fault> {
+        let mut machine = self.stir(self.count(|counters| &mut counters.allocations));
+        machine.counters.largest_request = machine.counters.largest_request.max(size);
+        let mut machine = self.admit(machine, "allocate")?;
+        let mut refuse = |rule| {
+            let detail = format!("{size} B from heap {index}");
+            let misuse = Misuse::new(rule, "allocate").because(detail);
+            Err(machine.misuses.refuse(misuse))
+        };
+        let heap = match self.heaps().get(usize::from(index)) {
+            None => return refuse(Rule::WrongHeap),
+            Some(_) if size == 0 => return refuse(Rule::Empty),
+            Some(heap) if size > heap.largest_region => return refuse(Rule::OutOfRange),
+            Some(heap) => heap,
+        };
+        let full = Fault::new(FaultKind::OutOfMemory, "allocate");
+        if size > self.0.settings.limit(heap.budget) - machine.used(heap.budget) {
+            return Err(full.because("the simulated device is full", 0));
+        }
+        let region = machine.add_region(index, heap, size);
+        region.ok_or(full.because("the system cannot map the region", 0))
+    }
+
+    unsafe fn release(&self, region: Place, size: u64) {
+        let mut machine = self.stir(self.count(|counters| &mut counters.releases));
+        let Ok(span) = machine.whole("release", region, size) else {
+            return;
+        };
+        if region.host != machine.regions[&region.handle].bytes.host() {
+            machine.refuse(Rule::NotTheRegion, "release", &span);
+            return;
+        }
+        if !machine.faults.lost {
+            machine.expect_finished("release", &span);
+        }
+        machine.remove_region(region.handle, self.heaps());
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let machine = self.stir(self.count(|counters| &mut counters.free_queries));
+        let settings = &self.0.settings;
+        let free = settings.capacity - machine.used(Budget::Device);
+        Some(settings.reported_free.unwrap_or(free))
+    }
+
+    unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
+        let mut machine = self.enter("copy", |counters| &mut counters.copies)?;
+        self.check_engine("copy")?;
+        machine.check_queue("copy", queue)?;
+        let heaps = [from.heap, to.heap];
+        let from = machine.span("copy", from, len, Access::Read)?;
+        let to = machine.span("copy", to, len, Access::Write)?;
+        let heaps = heaps.map(|index| &self.heaps()[usize::from(index)]);
+        if let Some(range) = to.conflict(&from) {
+            let misuse = Misuse::new(Rule::Overlap, "copy").at(to.region, range);
+            return Err(machine.misuses.refuse(misuse));
+        }
+        if heaps.iter().all(|heap| heap.staging) {
+            return Err(machine.refuse(Rule::WrongHeap, "copy", &to));
+        }
+        let Machine {
+            counters, faults, ..
+        } = &mut *machine;
+        match heaps.map(|heap| heap.sharing == Sharing::Mirrored) {
+            [false, true] if faults.omits(Omit::Upload) => return Ok(()),
+            [true, false] if faults.omits(Omit::Download) => return Ok(()),
+            [false, true] => counters.bytes_to_device += len,
+            [true, false] => counters.bytes_to_host += len,
+            _ => counters.bytes_on_device += len,
+        }
+        machine.submit(queue, Work::Copy { to, from });
+        Ok(())
+    }
+
+    unsafe fn fill(
+        &self,
+        queue: QueueId,
+        to: Place,
+        len: u64,
+        pattern: &[u8],
+    ) -> Result<(), Fault> {
+        let mut machine = self.enter("fill", |counters| &mut counters.fills)?;
+        self.check_engine("fill")?;
+        machine.check_queue("fill", queue)?;
+        let edges = len | to.offset | to.address.unwrap_or(0);
+        let to = machine.span("fill", to, len, Access::Write)?;
+        let (width, limit) = (pattern.len() as u64, self.0.settings.fill_pattern);
+        if !width.is_power_of_two() || width > u64::from(limit) || !edges.is_multiple_of(width) {
+            let misuse = Misuse::new(Rule::Misaligned, "fill").at(to.region, to.range());
+            let detail = format!("a pattern of {width} B, where the limit is {limit}");
+            return Err(machine.misuses.refuse(misuse.because(detail)));
+        }
+        machine.counters.bytes_filled += len;
+        let pattern = pattern.to_vec();
+        machine.submit(queue, Work::Fill { to, pattern });
+        Ok(())
+    }
+
+    fn barrier(&self) {
+        self.lock().counters.barriers += 1;
+        fence(Ordering::SeqCst);
+    }
+
+    unsafe fn clean(&self, at: Place, len: u64) -> Result<(), Fault> {
+        let machine = &mut *self.enter("clean", |counters| &mut counters.cleans)?;
+        let span = machine.lines("clean", at, len)?;
+        if !machine.faults.omits(Omit::Clean)
+            && let Some(region) = machine.regions.get_mut(&span.region)
+            && let Bytes::Maintained(cached) = &mut region.bytes
+        {
+            cached.clean(span.indices());
+            machine.counters.bytes_cleaned += len;
+        }
+        Ok(())
+    }
+
+    unsafe fn invalidate(&self, at: Place, len: u64) -> Result<(), Fault> {
+        let machine = &mut *self.enter("invalidate", |counters| &mut counters.invalidations)?;
+        let span = machine.lines("invalidate", at, len)?;
+        machine.expect_finished("invalidate", &span);
+        if !machine.faults.omits(Omit::Invalidate)
+            && let Some(region) = machine.regions.get_mut(&span.region)
+            && let Bytes::Maintained(cached) = &mut region.bytes
+        {
+            cached.invalidate(span.indices(), &mut machine.rng);
+            machine.counters.bytes_invalidated += len;
+        }
+        Ok(())
+    }
+
+    unsafe fn hand_over(&self, queue: QueueId, region: Place, size: u64) -> Result<(), Fault> {
+        let machine = &mut *self.enter("hand_over", |counters| &mut counters.hand_overs)?;
+        machine.check_queue("hand_over", queue)?;
+        let span = machine.whole("hand_over", region, size)?;
+        let region = machine.regions.get_mut(&span.region);
+        let broken = match region.map(|region| &mut region.bytes) {
+            Some(Bytes::Exclusive(exclusive)) if !exclusive.with_device => {
+                exclusive.hand_over(&mut machine.rng);
+                machine.submit(queue, Work::HandOver(span));
+                return Ok(());
+            }
+            Some(Bytes::Exclusive(_)) => Rule::WrongSide,
+            _ => Rule::WrongHeap,
+        };
+        Err(machine.refuse(broken, "hand_over", &span))
+    }
+
+    unsafe fn take_back(&self, region: Place, size: u64) -> Result<NonNull<u8>, Fault> {
+        let machine = &mut *self.enter("take_back", |counters| &mut counters.take_backs)?;
+        let span = machine.whole("take_back", region, size)?;
+        machine.expect_finished("take_back", &span);
+        let region = machine.regions.get_mut(&span.region);
+        let broken = match region.map(|region| &mut region.bytes) {
+            Some(Bytes::Exclusive(exclusive)) if exclusive.with_device => {
+                return Ok(exclusive.take_back(&mut machine.rng));
+            }
+            Some(Bytes::Exclusive(_)) => Rule::WrongSide,
+            _ => Rule::WrongHeap,
+        };
+        Err(machine.refuse(broken, "take_back", &span))
+    }
+
+    unsafe fn open_queue(&self, id: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
+        let mut machine = self.enter("open_queue", |counters| &mut counters.queues_opened)?;
+        if native.is_some() {
+            return Err(Fault::unsupported("adopting a queue"));
+        }
+        let queue = machine.queues.entry(id);
+        queue.open = true;
+        if queue.finished < queue.last_mark {
+            let detail = format!("a mark on queue {}", id.0);
+            let misuse = Misuse::new(Rule::Unfinished, "open_queue").because(detail);
+            machine.misuses.report(misuse);
+        }
+        Ok(())
+    }
+
+    fn record(&self, queue: QueueId) -> Result<u64, Fault> {
+        let mut machine = self.enter("record", |counters| &mut counters.records)?;
+        machine.check_queue("record", queue)?;
+        Ok(machine.queues.push(queue, Work::Mark))
+    }
+
+    fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
+        let mut machine = self.enter("completed", |counters| &mut counters.polls)?;
+        machine.check_queue("completed", queue)?;
+        let mut machine = self.nudge(machine, queue);
+        let value = machine.queues[queue].finished_mark;
+        machine.queues.observe(Mark { queue, value });
+        Ok(value)
+    }
+
+    fn wait(&self, mark: Mark) -> Result<(), Fault> {
+        let mut machine = self.admit(self.count(|counters| &mut counters.waits), "wait")?;
+        machine.check_mark("wait", mark)?;
+        if machine.faults.omits(Omit::Wait) {
+            return Ok(());
+        }
+        machine.queues[mark.queue].polls = 0;
+        let (mut machine, finished) = self.finish(machine, mark, self.0.settings.patience);
+        machine.faults.check_alive("wait")?;
+        if !finished {
+            let cause = "a queue is held, or a kernel is waiting for itself";
+            return Err(Fault::new(FaultKind::Timeout, "wait").because(cause, 0));
+        }
+        machine.queues.observe(mark);
+        Ok(())
+    }
+
+    fn order(&self, queue: QueueId, after: Mark) -> Result<(), Fault> {
+        let mut machine = self.enter("order", |counters| &mut counters.orders)?;
+        if !self.0.settings.orders {
+            return Err(Fault::unsupported("ordering queues"));
+        }
+        machine.check_queue("order", queue)?;
+        machine.check_mark("order", after)?;
+        if !machine.faults.omits(Omit::Order) {
+            machine.queues.push(queue, Work::Await(after));
+        }
+        Ok(())
+    }
+}

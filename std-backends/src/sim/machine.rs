@@ -1,0 +1,196 @@
+//! The state behind the simulator's lock, and the checks that every call passes.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+use hetmem_core::Align;
+use hetmem_core::backend::{Budget, Fault, Heap, Mark, Place, QueueId};
+
+use super::faults::Faults;
+use super::kernel::Access;
+use super::pages::Start;
+use super::queues::{Queues, Span, Work};
+use super::region::{Bytes, Region};
+use super::report::{Counters, Log, Misuse, Rule};
+
+/// A device address and its host pointer agree modulo this, so that one offset aligns both.
+const ADDRESS_AGREEMENT: Align = Align::at_least(2 << 20);
+
+pub(super) struct Machine {
+    pub rng: Rng,
+    /// By handle. Handles are never reused, so a stale one cannot name a new region.
+    pub regions: BTreeMap<u64, Region>,
+    pub queues: Queues,
+    pub counters: Counters,
+    pub misuses: Log,
+    pub faults: Faults,
+    last_handle: u64,
+    next_address: u64,
+    /// Live bytes by budget.
+    used: [u64; 2],
+}
+
+impl Machine {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            rng: Rng::with_seed(seed),
+            regions: BTreeMap::new(),
+            queues: Queues::new(),
+            counters: Counters::default(),
+            misuses: Log::default(),
+            faults: Faults::default(),
+            last_handle: 0,
+            next_address: 0x2000_0000,
+            used: [0; 2],
+        }
+    }
+
+    pub fn used(&self, budget: Budget) -> u64 {
+        self.used[budget as usize]
+    }
+
+    /// Returns `None` if the system has no room.
+    pub fn add_region(&mut self, index: u8, heap: &Heap, size: u64) -> Option<Place> {
+        let start = Start {
+            align: heap.align.max(ADDRESS_AGREEMENT),
+            skew: heap.align.floor(self.rng.u64(..4096)),
+        };
+        let bytes = Bytes::new(heap, size, start, &mut self.rng)?;
+        let address = start.align.ceil(self.next_address)? + start.skew;
+        self.next_address = address.checked_add(size)?;
+        self.last_handle += 1;
+        let mut place = Place::new(index, self.last_handle).with_address(address);
+        place.host = bytes.host();
+        let region = Region {
+            heap: index,
+            size,
+            bytes,
+        };
+        self.regions.insert(place.handle, region);
+
+        self.used[heap.budget as usize] += size;
+        let counters = &mut self.counters;
+        counters.live_regions += 1;
+        counters.live_bytes += size;
+        counters.peak_regions = counters.peak_regions.max(counters.live_regions);
+        counters.peak_bytes = counters.peak_bytes.max(counters.live_bytes);
+        Some(place)
+    }
+
+    pub fn remove_region(&mut self, handle: u64, heaps: &[Heap]) {
+        if let Some(region) = self.regions.remove(&handle) {
+            self.used[heaps[usize::from(region.heap)].budget as usize] -= region.size;
+            self.counters.live_regions -= 1;
+            self.counters.live_bytes -= region.size;
+        }
+    }
+
+    /// Reports a call on `span` that cannot go ahead, and returns its error.
+    pub fn refuse(&mut self, rule: Rule, call: &'static str, span: &Span) -> Fault {
+        let misuse = Misuse::new(rule, call).at(span.region, span.range());
+        self.misuses.refuse(misuse)
+    }
+
+    /// Checks that `len` bytes at `place` are some bytes of a live region.
+    pub fn span(
+        &mut self,
+        call: &'static str,
+        place: Place,
+        len: u64,
+        access: Access,
+    ) -> Result<Span, Fault> {
+        let span = Span {
+            region: place.handle,
+            offset: place.offset,
+            len,
+            access,
+        };
+        let broken = match self.regions.get(&place.handle) {
+            None => Rule::DeadRegion,
+            Some(region) if region.heap != place.heap => Rule::WrongHeap,
+            Some(_) if len == 0 => Rule::Empty,
+            Some(region) if span.range().end > region.size => Rule::OutOfRange,
+            Some(_) => return Ok(span),
+        };
+        Err(self.refuse(broken, call, &span))
+    }
+
+    /// Checks that `size` bytes at `place` are all of a live region.
+    pub fn whole(&mut self, call: &'static str, place: Place, size: u64) -> Result<Span, Fault> {
+        let span = self.span(call, place, size, Access::Write)?;
+        if size != self.regions[&place.handle].size {
+            return Err(self.refuse(Rule::NotTheRegion, call, &span));
+        }
+        Ok(span)
+    }
+
+    /// Checks that `len` bytes at `place` are whole lines of a maintained region.
+    pub fn lines(&mut self, call: &'static str, place: Place, len: u64) -> Result<Span, Fault> {
+        let span = self.span(call, place, len, Access::Read)?;
+        let region = &self.regions[&place.handle];
+        let Bytes::Maintained(cached) = &region.bytes else {
+            return Err(self.refuse(Rule::WrongHeap, call, &span));
+        };
+        let is_edge = |at: u64| at.is_multiple_of(cached.line() as u64) || at == region.size;
+        if !is_edge(span.offset) || !is_edge(span.range().end) {
+            return Err(self.refuse(Rule::Misaligned, call, &span));
+        }
+        Ok(span)
+    }
+
+    pub fn check_queue(&mut self, call: &'static str, queue: QueueId) -> Result<(), Fault> {
+        if self.queues.is_open(queue) {
+            return Ok(());
+        }
+        let misuse = Misuse::new(Rule::UnknownQueue, call).because(format!("queue {}", queue.0));
+        Err(self.misuses.refuse(misuse))
+    }
+
+    pub fn check_mark(&mut self, call: &'static str, mark: Mark) -> Result<(), Fault> {
+        self.check_queue(call, mark.queue)?;
+        if mark.value <= self.queues[mark.queue].last_mark {
+            return Ok(());
+        }
+        let detail = format!("value {} on queue {}", mark.value, mark.queue.0);
+        let misuse = Misuse::new(Rule::UnknownMark, call).because(detail);
+        Err(self.misuses.refuse(misuse))
+    }
+
+    /// Reports work that conflicts with the host's use of `span` and was not seen to complete.
+    pub fn expect_finished(&mut self, call: &'static str, span: &Span) {
+        if let Some(work) = self.queues.unfinished(span) {
+            let misuse = Misuse::new(Rule::Unfinished, call).at(span.region, work.range);
+            self.misuses.report(misuse.because(work.culprit));
+        }
+    }
+
+    /// Reports whatever makes `span` unfit for the device at this moment.
+    pub fn expect_ready(&mut self, call: &'static str, span: &Span) {
+        let found = match self.regions.get(&span.region).map(|region| &region.bytes) {
+            Some(Bytes::Maintained(cached)) => cached
+                .first_dirty(span.indices())
+                .map(|lines| (Rule::DirtyLines, lines.start as u64..lines.end as u64)),
+            Some(Bytes::Exclusive(exclusive)) if !exclusive.with_device => {
+                Some((Rule::WrongSide, span.range()))
+            }
+            _ => None,
+        };
+        if let Some((rule, range)) = found {
+            let misuse = Misuse::new(rule, call).at(span.region, range);
+            self.misuses.report(misuse);
+        }
+    }
+
+    /// Queues `work`, after reporting the hazards in it.
+    pub fn submit(&mut self, queue: QueueId, work: Work) {
+        for span in work.spans() {
+            self.expect_ready(work.name(), &span);
+            if let Some(race) = self.queues.race(queue, &span) {
+                let detail = format!("queue {} against {}", queue.0, race.culprit);
+                let misuse = Misuse::new(Rule::Race, work.name()).at(span.region, race.range);
+                self.misuses.report(misuse.because(detail));
+            }
+        }
+        self.queues.push(queue, work);
+    }
+}

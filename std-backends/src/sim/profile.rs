@@ -1,0 +1,162 @@
+//! The kinds of device that can be simulated, and their heaps.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use hetmem_core::backend::{Budget, Heap};
+use hetmem_core::{Align, Flags, Intent, Sharing};
+
+/// A kind of device. Each serves every [`Intent`], from the heaps listed here in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Profile {
+    /// A GPU with memory of its own: `device` (mirrored), `pinned` and `write-combined` (coherent,
+    /// on the host's budget) and `managed` (coherent). Aligned to 256 B.
+    Discrete,
+    /// A device that snoops the CPU's caches: `shared` (coherent). Aligned to 64 B.
+    Coherent,
+    /// A DMA engine that does not: `cached` (maintained). Lines of 32 B.
+    Noncoherent,
+    /// A GPU on shared DRAM, with one budget: `pinned` (coherent), `device` (mirrored) and
+    /// `managed` (exclusive). Aligned to 256 B.
+    Jetson,
+}
+
+impl Profile {
+    /// Every profile.
+    pub const ALL: [Self; 4] = [
+        Self::Discrete,
+        Self::Coherent,
+        Self::Noncoherent,
+        Self::Jetson,
+    ];
+
+    pub(super) const fn name(self) -> &'static str {
+        match self {
+            Self::Discrete => "discrete",
+            Self::Coherent => "coherent",
+            Self::Noncoherent => "noncoherent",
+            Self::Jetson => "jetson",
+        }
+    }
+
+    pub(super) const fn is_mirrored(self) -> bool {
+        matches!(self, Self::Discrete | Self::Jetson)
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Profile {
+    type Err = UnknownProfile;
+
+    fn from_str(name: &str) -> Result<Self, UnknownProfile> {
+        Self::ALL
+            .into_iter()
+            .find(|profile| profile.name().eq_ignore_ascii_case(name))
+            .ok_or_else(|| UnknownProfile(name.to_owned()))
+    }
+}
+
+/// A name that is no [`Profile`]'s.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownProfile(String);
+
+impl fmt::Display for UnknownProfile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let known = Profile::ALL.map(Profile::name).join(", ");
+        write!(
+            f,
+            "unknown simulator profile `{}`: use one of {known}",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for UnknownProfile {}
+
+/// Everything about a device that is fixed for its life.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Settings {
+    pub profile: Profile,
+    pub seed: u64,
+    pub capacity: u64,
+    pub host_capacity: u64,
+    pub largest_region: u64,
+    pub align: Align,
+    /// Zero where there is no copy engine.
+    pub fill_pattern: u32,
+    pub orders: bool,
+    pub reported_free: Option<u64>,
+    pub patience: Duration,
+    pub lazy: bool,
+}
+
+impl Settings {
+    pub fn new(profile: Profile, seed: u64) -> Self {
+        Self {
+            profile,
+            seed,
+            capacity: 8 << 30,
+            host_capacity: u64::MAX,
+            largest_region: u64::MAX,
+            align: Align::at_least(match profile {
+                Profile::Discrete | Profile::Jetson => 256,
+                Profile::Coherent => 64,
+                Profile::Noncoherent => 32,
+            }),
+            fill_pattern: 4,
+            orders: true,
+            reported_free: None,
+            patience: Duration::from_secs(1),
+            lazy: false,
+        }
+    }
+
+    pub fn limit(&self, budget: Budget) -> u64 {
+        match budget {
+            Budget::Device => self.capacity,
+            Budget::Host => self.host_capacity,
+        }
+    }
+
+    pub fn heaps(&self) -> Vec<Heap> {
+        use Intent::{DeviceOnly, Pinned, Plain, Unified};
+        use Sharing::{Coherent, Exclusive, Maintained, Mirrored};
+
+        let heap = |name, sharing, intents: &[Intent], flags| {
+            Heap::new(name, sharing, self.align)
+                .serving(intents)
+                .with_flags(flags)
+                .with_largest_region(self.largest_region)
+        };
+        let every = [Plain, Pinned, Unified, DeviceOnly];
+        let locked = Flags::PINNED | Flags::MAPPED | Flags::PORTABLE;
+        let pinned = locked | Flags::HOST_CACHED;
+        let combined = locked | Flags::WRITE_COMBINED;
+        let halves = Flags::PINNED | Flags::HOST_CACHED;
+        let managed = Flags::MAPPED | Flags::HOST_CACHED;
+        match self.profile {
+            Profile::Discrete => vec![
+                heap("device", Mirrored, &[Plain, DeviceOnly], halves),
+                heap("pinned", Coherent, &[Pinned], pinned)
+                    .with_budget(Budget::Host)
+                    .staging(),
+                heap("write-combined", Coherent, &[Pinned], combined).with_budget(Budget::Host),
+                heap("managed", Coherent, &[Unified], managed),
+            ],
+            Profile::Coherent => vec![heap("shared", Coherent, &every, pinned)],
+            Profile::Noncoherent => vec![heap("cached", Maintained, &every, pinned)],
+            Profile::Jetson => vec![
+                heap("pinned", Coherent, &[Plain, Pinned], pinned).staging(),
+                heap("device", Mirrored, &[DeviceOnly], halves),
+                heap("managed", Exclusive, &[Unified], managed),
+            ],
+        }
+    }
+}

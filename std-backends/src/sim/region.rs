@@ -1,0 +1,141 @@
+//! The bytes of one region, as each side sees them under each kind of sharing.
+
+use std::ops::Range;
+use std::ptr::NonNull;
+
+use fastrand::Rng;
+use hetmem_core::Sharing;
+use hetmem_core::backend::Heap;
+
+use super::cache::Cached;
+use super::pages::{PAGE, Pages, Start, pieces};
+
+/// How much of a host-visible region starts as junk. The host's accesses cannot be trapped, so
+/// this has to be written up front.
+const JUNK: usize = 256 << 10;
+
+pub(super) struct Region {
+    pub heap: u8,
+    pub size: u64,
+    pub bytes: Bytes,
+}
+
+pub(super) enum Bytes {
+    Coherent(Pages),
+    Maintained(Cached),
+    Mirrored(Private),
+    Exclusive(Exclusive),
+}
+
+impl Bytes {
+    /// Returns `None` if the system has no room.
+    pub fn new(heap: &Heap, size: u64, start: Start, rng: &mut Rng) -> Option<Self> {
+        let len = usize::try_from(size).ok()?;
+        let junk = len.min(JUNK);
+        let mut host_view = || {
+            let mut pages = Pages::new(len, start)?;
+            rng.fill(pages.get_mut(0..junk));
+            Some(pages)
+        };
+        Some(match heap.sharing {
+            Sharing::Coherent => Self::Coherent(host_view()?),
+            Sharing::Maintained => {
+                let line = usize::try_from(heap.align.bytes()).ok()?;
+                Self::Maintained(Cached::new(host_view()?, line, junk, rng)?)
+            }
+            Sharing::Mirrored => Self::Mirrored(Private {
+                pages: Pages::new(len, Start::ANYWHERE)?,
+                touched: Pages::new(len.div_ceil(PAGE), Start::ANYWHERE)?,
+            }),
+            Sharing::Exclusive => Self::Exclusive(Exclusive {
+                host: host_view()?,
+                spare: Pages::new(len, start)?,
+                device: Pages::new(len, Start::ANYWHERE)?,
+                with_device: false,
+            }),
+        })
+    }
+
+    pub fn host(&self) -> Option<NonNull<u8>> {
+        match self {
+            Self::Coherent(pages) => Some(pages.host()),
+            Self::Maintained(cached) => Some(cached.cpu.host()),
+            Self::Mirrored(_) => None,
+            Self::Exclusive(exclusive) => Some(exclusive.host.host()),
+        }
+    }
+
+    pub fn device_read(&mut self, offset: usize, out: &mut [u8], rng: &mut Rng) {
+        let range = offset..offset + out.len();
+        let pages = match self {
+            Self::Coherent(pages) => pages,
+            Self::Maintained(cached) => return cached.device_read(offset, out, rng),
+            Self::Mirrored(private) => private.touch(range.clone(), rng),
+            Self::Exclusive(exclusive) => &mut exclusive.device,
+        };
+        out.copy_from_slice(pages.get(range));
+    }
+
+    pub fn device_write(&mut self, offset: usize, bytes: &[u8], rng: &mut Rng) {
+        let pages = match self {
+            Self::Coherent(pages) => pages,
+            Self::Maintained(cached) => return cached.device_write(offset, bytes, rng),
+            Self::Mirrored(private) => private.touch(offset..offset + bytes.len(), rng),
+            Self::Exclusive(exclusive) => &mut exclusive.device,
+        };
+        pages.set(offset, bytes);
+    }
+}
+
+/// Memory that only the device sees, so each page can turn to junk when it is first touched.
+pub(super) struct Private {
+    pages: Pages,
+    /// One byte for each page.
+    touched: Pages,
+}
+
+impl Private {
+    fn touch(&mut self, range: Range<usize>, rng: &mut Rng) -> &mut Pages {
+        let first = range.start / PAGE;
+        let flags = self.touched.get_mut(first..range.end.div_ceil(PAGE));
+        for (page, touched) in (first..).zip(flags) {
+            if std::mem::replace(touched, 1) == 0 {
+                let end = self.pages.len().min((page + 1) * PAGE);
+                rng.fill(self.pages.get_mut(page * PAGE..end));
+            }
+        }
+        &mut self.pages
+    }
+}
+
+/// Memory that one side has at a time.
+pub(super) struct Exclusive {
+    host: Pages,
+    /// The other address that the host's view can have. It stays mapped, so that a stale pointer
+    /// reads junk rather than freed memory.
+    spare: Pages,
+    device: Pages,
+    pub with_device: bool,
+}
+
+impl Exclusive {
+    pub fn hand_over(&mut self, rng: &mut Rng) {
+        let all = 0..self.host.len();
+        self.device.follow(&self.host, all.clone());
+        for page in pieces(all, PAGE) {
+            if page.start < JUNK || self.host.get(page.clone()) != &[0; PAGE][..page.len()] {
+                rng.fill(self.host.get_mut(page));
+            }
+        }
+        self.with_device = true;
+    }
+
+    pub fn take_back(&mut self, rng: &mut Rng) -> NonNull<u8> {
+        if rng.bool() {
+            std::mem::swap(&mut self.host, &mut self.spare);
+        }
+        self.host.follow(&self.device, 0..self.device.len());
+        self.with_device = false;
+        self.host.host()
+    }
+}
