@@ -1,0 +1,61 @@
+//! The `hetmem` command. Each subcommand is a module with `Args` and a `run` that gives an
+//! [`Outcome`], which alone prints and sets the exit status.
+
+mod destination;
+mod outcome;
+mod replay;
+mod size;
+
+use std::env;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use outcome::{Failure, Outcome};
+
+/// Tools for memory that a CPU shares with a device.
+#[derive(Parser)]
+#[command(
+    name = "hetmem",
+    version,
+    after_help = "Exit status: 0 done; 1 does not fit, or a check failed; 2 bad usage or bad input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON object, for failures too
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a trace of allocations through the pool, and find the arena that it needs
+    Replay(replay::Args),
+}
+
+impl Command {
+    fn run(self, json: bool) -> Outcome {
+        match self {
+            Self::Replay(args) => replay::run(&args, json),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(Cli { command, json }) => outcome::finish(command.run(json), json),
+        Err(error) if error.use_stderr() && asks_for_json() => {
+            let message = error.to_string();
+            let message = message.trim_start_matches("error: ").trim_end();
+            outcome::finish(Err(Failure::bad_usage(message)), true)
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+/// Whether `--json` is among arguments that did not parse.
+fn asks_for_json() -> bool {
+    let mut options = env::args_os().take_while(|word| word != "--");
+    options.any(|word| word == "--json")
+}

@@ -1,0 +1,130 @@
+//! `hetmem replay`: runs a trace through the pool.
+
+mod addresses;
+
+use std::path::PathBuf;
+
+use hetmem::Align;
+use hetmem::pool::PoolError;
+use hetmem_cli::trace::{Trace, quoted};
+
+use crate::destination::Destination;
+use crate::outcome::{Failure, Outcome, Report};
+use crate::size;
+use addresses::{Placement, Refusal};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A CSV with the columns id,lower,upper,size, or - for standard input
+    trace: PathBuf,
+    /// Use one region of this size, such as 64MiB, instead of searching for one that works
+    #[arg(long, value_name = "BYTES", value_parser = size::parse)]
+    arena: Option<u64>,
+    /// Start and end every block at a multiple of this power of two
+    #[arg(long, value_name = "BYTES", value_parser = size::parse_align, default_value = "256")]
+    align: Align,
+    /// Write the trace's rows with each block's offset, or print them if this is -
+    #[arg(long, value_name = "OUT.csv")]
+    placements: Option<PathBuf>,
+}
+
+pub fn run(args: &Args, json: bool) -> Outcome {
+    let destination = match &args.placements {
+        Some(path) => Some(Destination::new(path, &args.trace, json)?),
+        None => None,
+    };
+    let trace = Trace::read(&args.trace)?;
+    let mut report = describe(&trace);
+    if matches!(destination, Some(Destination::Stdout)) {
+        report.leave_stdout_alone();
+    }
+    report.field("align_bytes", args.align.bytes());
+    report.line("alignment", size::show(args.align.bytes()));
+
+    let placed = match args.arena {
+        Some(arena) => addresses::place(&trace, args.align, arena),
+        None => addresses::bisect(&trace, args.align),
+    };
+    let placement = match placed {
+        Ok(placement) => placement,
+        Err(refusal) => return Err(explain(&refusal, &trace, args.arena, report)),
+    };
+    describe_placement(&placement, &trace, &mut report);
+    if let Some(destination) = destination {
+        let mut csv = Vec::new();
+        trace
+            .write_placements(&placement.offsets, &mut csv)
+            .map_err(|error| Failure::bad_usage(error.to_string()))?;
+        destination.write(&csv)?;
+    }
+    Ok(report)
+}
+
+/// What is true of the trace however it is replayed.
+fn describe(trace: &Trace) -> Report {
+    let mut report = Report::default();
+    report.field("file", trace.name());
+    report.line("trace", trace.name());
+    report.field("allocations", trace.blocks().len());
+    report.line("allocations", trace.blocks().len());
+    let empty = trace
+        .blocks()
+        .iter()
+        .filter(|block| block.is_empty())
+        .count();
+    report.field("empty_allocations", empty);
+    if empty > 0 {
+        report.line(
+            "empty",
+            format!("{empty} of them, with no size or no lifetime"),
+        );
+    }
+    report.field("peak_bytes", trace.peak_bytes());
+    report.line("peak", size::show(trace.peak_bytes()));
+    report
+}
+
+fn describe_placement(placement: &Placement, trace: &Trace, report: &mut Report) {
+    let mut arena = size::show(placement.arena);
+    if trace.peak_bytes() > 0 {
+        let ratio = placement.arena as f64 / trace.peak_bytes() as f64;
+        arena += &format!(", {ratio:.3} times the peak");
+    }
+    report.field("fits", true);
+    report.field("arena_bytes", placement.arena);
+    report.line("arena", arena);
+    report.field("high_water_bytes", placement.high_water);
+    if placement.high_water < placement.arena {
+        report.line("high water", size::show(placement.high_water));
+    }
+}
+
+fn explain(refusal: &Refusal, trace: &Trace, arena: Option<u64>, mut report: Report) -> Failure {
+    report.field("fits", false);
+    report.field("arena_bytes", arena);
+    let Some(index) = refusal.block else {
+        return report.fail(format!("cannot set up the pool: {}", refusal.error));
+    };
+    let block = &trace.blocks()[index];
+    report.field("id", block.id.as_str());
+    report.field("line", block.line);
+    report.field(
+        "fragmented",
+        matches!(refusal.error, PoolError::Fragmented { .. }),
+    );
+    let (arena, advice) = match arena {
+        Some(bytes) => (
+            size::show(bytes),
+            "; leave out --arena to find a size that works",
+        ),
+        None => ("any 64-bit arena".to_owned(), ""),
+    };
+    report.fail(format!(
+        "{}:{}: block {} does not fit in {arena} at time {}: {}{advice}",
+        trace.name(),
+        block.line,
+        quoted(&block.id),
+        block.lower,
+        refusal.error,
+    ))
+}
