@@ -1,3 +1,8 @@
 //! The CPU, simulator and GPU backends of hetmem.
 
+pub mod cpu;
+#[cfg(feature = "opencl")]
+pub mod opencl;
 pub mod sim;
+#[cfg(any(feature = "opencl", test))]
+mod timeline;

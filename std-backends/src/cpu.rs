@@ -1,0 +1,152 @@
+//! The CPU as a device: the default, which needs nothing installed.
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
+
+use hetmem_core::backend::{Backend, Device, Fault, FaultKind, Heap, Place};
+use hetmem_core::{Align, Flags, Intent, Sharing};
+
+/// The cache line, so that two threads at work on two blocks never share one.
+const LINE: Align = Align::at_least(if cfg!(target_arch = "s390x") {
+    256
+} else if cfg!(any(
+    target_arch = "powerpc64",
+    all(target_arch = "aarch64", target_vendor = "apple")
+)) {
+    128
+} else {
+    64
+});
+
+/// Regions start on a page, so that strictly aligned blocks waste nothing at the front.
+pub(crate) const PAGE: Align = Align::at_least(4096);
+
+const HEAPS: [Heap; 1] = [Heap::new("host", Sharing::Coherent, LINE)
+    .serving(&[
+        Intent::Plain,
+        Intent::Pinned,
+        Intent::Unified,
+        Intent::DeviceOnly,
+    ])
+    .with_flags(Flags::MAPPED.union(Flags::HOST_CACHED))
+    .with_largest_region(PAGE.floor(isize::MAX as u64 - PAGE.bytes()))];
+
+/// Ordinary memory, on which the program's own code does the device's work.
+///
+/// One coherent heap serves every intent. Nothing is page-locked, so no buffer reports
+/// [`Flags::PINNED`]. A device address is the host pointer with its provenance exposed:
+/// [`ptr::with_exposed_provenance_mut`] turns it back into one.
+#[derive(Clone, Debug)]
+pub struct Cpu {
+    capacity: u64,
+}
+
+impl Cpu {
+    /// A device whose capacity is the machine's memory.
+    pub fn new() -> Self {
+        Self {
+            capacity: machine_memory(),
+        }
+    }
+}
+
+impl Default for Cpu {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+// SAFETY: the description never changes, each region is a zeroed allocation of its own that lives
+// until it is released, and no work is ever pending.
+unsafe impl Backend for Cpu {
+    fn device(&self) -> Device<'_> {
+        Device::new("cpu", "CPU", self.capacity)
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        &HEAPS
+    }
+
+    unsafe fn allocate(&self, heap: u8, size: u64) -> Result<Place, Fault> {
+        let pages = Box::new(Pages::zeroed(size, PAGE)?);
+        let start = pages.start();
+        let handle = Box::into_raw(pages).expose_provenance();
+        Ok(Place::new(heap, handle as u64)
+            .with_host(start)
+            .with_address(start.as_ptr().expose_provenance() as u64))
+    }
+
+    unsafe fn release(&self, region: Place, _size: u64) {
+        let pages = ptr::with_exposed_provenance_mut::<Pages>(region.handle as usize);
+        // SAFETY: the region is live, so its handle is the box that `allocate` let go of.
+        drop(unsafe { Box::from_raw(pages) });
+    }
+}
+
+/// Bytes of physical memory, or the size of the address space where the system does not say.
+pub(crate) fn machine_memory() -> u64 {
+    static BYTES: OnceLock<u64> = OnceLock::new();
+    *BYTES.get_or_init(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        match system.total_memory() {
+            0 => usize::MAX as u64,
+            bytes => bytes,
+        }
+    })
+}
+
+/// Zeroed, aligned memory from the system allocator. Large amounts cost nothing until touched.
+#[derive(Debug)]
+pub(crate) struct Pages {
+    base: NonNull<u8>,
+    layout: Layout,
+    start: NonNull<u8>,
+}
+
+// SAFETY: this is the only owner of the allocation, which any thread may free.
+unsafe impl Send for Pages {}
+
+impl Pages {
+    pub(crate) fn zeroed(size: u64, align: Align) -> Result<Self, Fault> {
+        let refused = Fault::new(FaultKind::OutOfMemory, "the system allocator");
+        // Asked for a large alignment, `alloc_zeroed` writes every page. Asked for none it is
+        // `calloc`, so take a little more and align by hand.
+        let layout = size
+            .checked_add(align.bytes())
+            .and_then(|padded| Layout::array::<u8>(usize::try_from(padded).ok()?).ok())
+            .ok_or(refused.because("the size exceeds the address space", 0))?;
+        // SAFETY: the layout is not empty, since an alignment is at least one.
+        let base = NonNull::new(unsafe { System.alloc_zeroed(layout) }).ok_or(refused)?;
+        Ok(Self {
+            base,
+            layout,
+            // SAFETY: the allocation has `align` bytes to spare.
+            start: unsafe { align_up(base, align) },
+        })
+    }
+
+    pub(crate) fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: `zeroed` obtained this pointer with this layout.
+        unsafe { System.dealloc(self.base.as_ptr(), self.layout) }
+    }
+}
+
+/// The first aligned byte at or after `base`.
+///
+/// # Safety
+///
+/// At least `align` bytes of one allocation follow `base`.
+pub(crate) unsafe fn align_up(base: NonNull<u8>, align: Align) -> NonNull<u8> {
+    let padding = base.addr().get().wrapping_neg() & (align.bytes() as usize - 1);
+    // SAFETY: the padding is less than `align`.
+    unsafe { base.add(padding) }
+}

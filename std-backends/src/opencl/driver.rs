@@ -1,0 +1,155 @@
+//! Calls into the driver, its error codes as faults, and handles that never panic.
+
+use std::mem::ManuallyDrop;
+use std::ops::Deref;
+
+use hetmem_core::backend::{Fault, FaultKind};
+use opencl3::command_queue::{CommandQueue, release_command_queue};
+use opencl3::context::{Context, context::release_context};
+use opencl3::error_codes::{self as codes, ClError, error_text};
+use opencl3::event::{Event, release_event};
+use opencl3::memory::{Buffer, ClMem, release_mem_object};
+
+/// The fault for the error `code` of the driver's function `call`.
+pub(super) fn fault(call: &'static str, code: i32) -> Fault {
+    let kind = match code {
+        codes::DLOPEN_RUNTIME_LOAD_FAILED => {
+            return Fault::new(FaultKind::Absent, "OpenCL")
+                .because("its library could not be loaded", code);
+        }
+        codes::CL_PLATFORM_NOT_FOUND_KHR
+        | codes::CL_DEVICE_NOT_FOUND
+        | codes::CL_DEVICE_NOT_AVAILABLE => FaultKind::Absent,
+        codes::DLOPEN_FUNCTION_NOT_AVAILABLE => FaultKind::Unsupported,
+        codes::CL_MEM_OBJECT_ALLOCATION_FAILURE | codes::CL_OUT_OF_HOST_MEMORY => {
+            FaultKind::OutOfMemory
+        }
+        codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => FaultKind::Lost,
+        _ => FaultKind::Failed,
+    };
+    Fault::new(kind, call).because(error_text(code), code)
+}
+
+/// The fault for a request that never reached the driver.
+pub(super) const fn refusal(what: &'static str, cause: &'static str) -> Fault {
+    Fault::new(FaultKind::Failed, what).because(cause, 0)
+}
+
+/// Names the driver's function in the error of one of opencl3's.
+pub(super) trait During<T> {
+    fn during(self, call: &'static str) -> Result<T, Fault>;
+}
+
+impl<T, E: Into<ClError>> During<T> for Result<T, E> {
+    fn during(self, call: &'static str) -> Result<T, Fault> {
+        self.map_err(|error| fault(call, error.into().0))
+    }
+}
+
+/// Submits a command, given its arguments up to the wait list.
+///
+/// opencl3 always asks for an event, which the driver must build and a second call must release.
+/// This asks for none.
+macro_rules! enqueue {
+    ($call:ident($($argument:expr),*)) => {
+        $crate::opencl::driver::enqueue!($call($($argument),*), after &[])
+    };
+    ($call:ident($($argument:expr),*), after $events:expr) => {
+        $crate::opencl::driver::submit(stringify!($call), $events, |api, count, events| {
+            api.$call($($argument,)* count, events, std::ptr::null_mut())
+        })
+    };
+}
+pub(super) use enqueue;
+
+/// The body of [`enqueue`].
+///
+/// # Safety
+///
+/// The command's arguments meet the specification. cl3 declares the entry points as safe, so
+/// this is where that is promised.
+pub(super) unsafe fn submit(
+    call: &'static str,
+    events: &[cl3::types::cl_event],
+    command: impl FnOnce(&cl3::OpenClRuntime, u32, *const cl3::types::cl_event) -> Option<i32>,
+) -> Result<(), Fault> {
+    let Ok(api) = cl3::load_library() else {
+        return Err(fault(call, codes::DLOPEN_RUNTIME_LOAD_FAILED));
+    };
+    let list = match events {
+        [] => std::ptr::null(),
+        _ => events.as_ptr(),
+    };
+    match command(api, events.len() as u32, list) {
+        Some(codes::CL_SUCCESS) => Ok(()),
+        code => Err(fault(
+            call,
+            code.unwrap_or(codes::DLOPEN_FUNCTION_NOT_AVAILABLE),
+        )),
+    }
+}
+
+/// A size or an offset, as the driver takes it.
+pub(super) fn size_t(bytes: u64) -> Result<usize, Fault> {
+    usize::try_from(bytes).map_err(|_| refusal("a size", "it exceeds the address space"))
+}
+
+/// An opencl3 object that holds one reference, and gives it up when dropped.
+///
+/// opencl3's own objects panic if the driver refuses the release, as it may after a fault. This
+/// does not.
+#[derive(Debug)]
+#[repr(transparent)] // Kernel arguments are passed by size and address.
+pub struct Owned<T: Release>(ManuallyDrop<T>);
+
+impl<T: Release> Owned<T> {
+    /// Takes over the reference that `object` holds.
+    pub(super) fn new(object: T) -> Self {
+        Self(ManuallyDrop::new(object))
+    }
+}
+
+impl<T: Release> Deref for Owned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Release> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: the object is never used again, and its own `Drop` never runs.
+        // A failure leaks the object, and nothing better can be done.
+        let _ = unsafe { self.0.release() };
+    }
+}
+
+/// An object that the driver counts references to.
+pub trait Release {
+    /// Gives up the object's reference.
+    ///
+    /// # Safety
+    ///
+    /// The object is neither used nor dropped afterwards.
+    unsafe fn release(&self) -> Result<(), i32>;
+}
+
+macro_rules! released_by {
+    ($($object:ty => $release:ident),*) => {$(
+        impl Release for $object {
+            unsafe fn release(&self) -> Result<(), i32> {
+                // SAFETY: the object holds a reference, which is given up only this once.
+                unsafe { $release(self.get()) }
+            }
+        }
+    )*};
+}
+
+// A `Context` also owns its list of devices: a few bytes that only its panicking `Drop` can free.
+released_by!(
+    Context => release_context,
+    CommandQueue => release_command_queue,
+    Event => release_event,
+    Buffer<u8> => release_mem_object
+);

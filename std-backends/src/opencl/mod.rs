@@ -1,0 +1,178 @@
+//! OpenCL 1.2 and later, loaded at run time.
+//!
+//! ```no_run
+//! use hetmem_backends::opencl::{OpenCl, Svm};
+//!
+//! let best = OpenCl::open()?;
+//! let second = OpenCl::options().svm(Svm::Off).open_nth(1)?;
+//! # Ok::<(), hetmem_core::backend::Fault>(())
+//! ```
+//!
+//! # Heaps
+//!
+//! | Heap | Sharing | Serves | Offered |
+//! |---|---|---|---|
+//! | `fine-svm` | coherent | `Unified`; on unified memory also `Plain` and `Pinned` | with fine-grained SVM |
+//! | `coarse-svm` | exclusive | `Unified` | with coarse-grained SVM only |
+//! | `mapped` | exclusive | `Unified` | without SVM |
+//! | `device` | mirrored | `DeviceOnly`; `Plain` and `Pinned` unless `fine-svm` does | always |
+//! | `staging` | coherent | the host halves of `device` | always |
+//!
+//! A kernel can take any place outside `staging` as a `cl_mem` ([`OpenCl::mem`]) and an offset,
+//! or as a [sub-buffer](OpenCl::sub_buffer). A place in SVM has an address too. An exclusive
+//! region must be with the device before it is copied, filled or passed to a kernel.
+//!
+//! # What is asked of the driver
+//!
+//! Blocks share a `cl_mem`, and different queues work on different blocks at once. The
+//! specification leaves it undefined to change a memory object on one queue while another uses
+//! it, or to use a buffer and its sub-buffer at once unless both only read. That leaves drivers
+//! free to move whole objects between the devices of a context. This backend relies on a driver
+//! keeping one copy of an object that only one device uses, with sub-buffers as windows on it, so
+//! that work on disjoint bytes does not interfere. To keep that true:
+//!
+//! - Every queue is on one device, and a queue of another is refused. In a context of several
+//!   devices, never pass this memory to another device.
+//! - A `device` region is moved to the device when it is made. It is never mapped or moved again.
+//! - A `staging` region stays mapped, so no command names its `cl_mem`: reads and writes take its
+//!   bytes as their host pointer.
+//! - Copies and fills reach `fine-svm` by pointer. Its `cl_mem` is for kernels, and by the
+//!   specification has the shared memory itself as its storage.
+//! - An exclusive region is mapped and unmapped whole, and holds one buffer.
+//!
+//! Work on the same bytes is ordered by flushed events, as the specification requires. On a
+//! driver that breaks the assumption, give each buffer a region of its own, and pass kernels its
+//! `cl_mem` rather than a sub-buffer.
+#![allow(unsafe_code)]
+
+mod driver;
+mod heaps;
+mod interop;
+mod open;
+mod queues;
+mod regions;
+mod transfer;
+
+use std::any::Any;
+use std::ptr::NonNull;
+
+use hetmem_core::Align;
+use hetmem_core::backend::{Backend, Device, Fault, Heap, Mark, Place, QueueId};
+pub use opencl3;
+use opencl3::command_queue::CommandQueue;
+use opencl3::context::Context;
+
+pub use driver::Owned;
+pub use interop::SubBufferError;
+pub use open::{DeviceInfo, DeviceKind, Options, Svm};
+
+use heaps::Heaps;
+use queues::Queues;
+use regions::Regions;
+
+/// The size of OpenCL's widest type, and so of its longest fill pattern.
+const LONGEST_PATTERN: u32 = 128;
+
+/// One OpenCL device.
+///
+/// To adopt a queue, pass [`Backend::open_queue`] an in-order [`CommandQueue`] of this context
+/// and device. It is retained, so the caller may drop its own.
+#[derive(Debug)]
+pub struct OpenCl {
+    info: DeviceInfo,
+    heaps: Heaps,
+    regions: Regions,
+    queues: Queues,
+    /// For making, mapping and releasing regions, which so never wait behind other work.
+    upkeep: Owned<CommandQueue>,
+    context: Owned<Context>,
+}
+
+impl OpenCl {
+    fn align(&self) -> Align {
+        self.info.align
+    }
+}
+
+// SAFETY: the description is fixed on opening. Each region is an allocation of its own, zeroed if
+// the host sees it. Queues are in order, and a mark is complete only once its marker is. A copy,
+// fill or handover changes the caller's bytes in one command, the last that it submits.
+unsafe impl Backend for OpenCl {
+    fn device(&self) -> Device<'_> {
+        Device::new("opencl", &self.info.name, self.info.capacity)
+            .with_copy_engine(LONGEST_PATTERN)
+            .with_host_capacity(crate::cpu::machine_memory())
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        self.heaps.all()
+    }
+
+    unsafe fn allocate(&self, heap: u8, size: u64) -> Result<Place, Fault> {
+        self.make_region(heap, size)
+    }
+
+    unsafe fn release(&self, region: Place, _size: u64) {
+        // SAFETY: the caller promises that nothing uses the region.
+        unsafe { self.release_region(region) }
+    }
+
+    unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
+        let queue = self.queues.get(queue)?.native();
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.submit_copy(&queue, to, from, len) }
+    }
+
+    unsafe fn fill(
+        &self,
+        queue: QueueId,
+        to: Place,
+        len: u64,
+        pattern: &[u8],
+    ) -> Result<(), Fault> {
+        let queue = self.queues.get(queue)?.native();
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.submit_fill(&queue, to, len, pattern) }
+    }
+
+    unsafe fn hand_over(&self, queue: QueueId, region: Place, _size: u64) -> Result<(), Fault> {
+        let queue = self.queues.get(queue)?.native();
+        // SAFETY: the caller promises that no slice covers the region.
+        unsafe { self.unmap_region(&queue, region) }
+    }
+
+    unsafe fn take_back(&self, region: Place, size: u64) -> Result<NonNull<u8>, Fault> {
+        self.map_region(region, size)
+    }
+
+    unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
+        let native = match native {
+            Some(native) => queues::adopt(&self.context, self.info.device, native)?,
+            None => queues::create(&self.context, self.info.device)?,
+        };
+        self.queues.open(queue, native);
+        Ok(())
+    }
+
+    fn record(&self, queue: QueueId) -> Result<u64, Fault> {
+        let queue = self.queues.get(queue)?;
+        queue.timeline.record(&queue.native())
+    }
+
+    fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
+        self.queues.get(queue)?.timeline.completed()
+    }
+
+    fn wait(&self, mark: Mark) -> Result<(), Fault> {
+        self.queues.get(mark.queue)?.timeline.wait(mark.value)
+    }
+
+    fn order(&self, queue: QueueId, after: Mark) -> Result<(), Fault> {
+        match self.queues.get(after.queue)?.timeline.event(after.value)? {
+            Some(marker) if queue != after.queue => {
+                marker.hold_back(&self.queues.get(queue)?.native())
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Finding a device and opening it.
+
+use std::cmp::Reverse;
+use std::ptr;
+
+use hetmem_core::Align;
+use hetmem_core::backend::{Fault, FaultKind, QueueId};
+use opencl3::context::{Context, context};
+use opencl3::device::{self, Device};
+use opencl3::platform::platform::get_platform_ids;
+
+use super::driver::{During, Owned, refusal};
+use super::{Heaps, OpenCl, Queues, Regions, queues};
+
+const QUERY: &str = "clGetDeviceInfo";
+
+/// A level of shared virtual memory. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Svm {
+    /// None.
+    Off,
+    /// Coarse-grained buffers, which belong to one side at a time.
+    Coarse,
+    /// Fine-grained buffers, which both sides use at once.
+    Fine,
+}
+
+/// What kind of processor a device is, in order of preference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A graphics processor.
+    Gpu,
+    /// A DSP, an FPGA or the like.
+    Accelerator,
+    /// The host's own processor.
+    Cpu,
+}
+
+/// What the driver says about a device.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The driver's handle.
+    pub device: Device,
+    /// The device's name.
+    pub name: String,
+    /// What kind of processor it is.
+    pub kind: DeviceKind,
+    /// Its OpenCL version, as major and minor.
+    pub version: (u32, u32),
+    /// Bytes of device memory.
+    pub capacity: u64,
+    /// The most bytes that one `cl_mem` can hold.
+    pub largest_buffer: u64,
+    /// What a sub-buffer's origin must be a multiple of.
+    pub align: Align,
+    /// Whether it shares the host's DRAM.
+    pub unified_memory: bool,
+    /// The shared virtual memory that it offers.
+    pub svm: Svm,
+}
+
+impl DeviceInfo {
+    fn query(device: Device) -> Result<Self, Fault> {
+        let version = parse_version(&device.version().during(QUERY)?)
+            .filter(|&version| version >= (1, 2))
+            .ok_or(Fault::unsupported("OpenCL 1.2"))?;
+        let kind = match device.dev_type().during(QUERY)? {
+            bits if bits & device::CL_DEVICE_TYPE_GPU != 0 => DeviceKind::Gpu,
+            bits if bits & device::CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+            _ => DeviceKind::Accelerator,
+        };
+        // Before 2.0 the question itself is an error.
+        let svm = match (version.0 >= 2).then(|| device.svm_mem_capability()) {
+            Some(bits) if bits & device::CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0 => Svm::Fine,
+            Some(bits) if bits & device::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER != 0 => Svm::Coarse,
+            _ => Svm::Off,
+        };
+        let align_bits = device.mem_base_addr_align().during(QUERY)?;
+        Ok(Self {
+            device,
+            name: device.name().during(QUERY)?.trim().to_owned(),
+            kind,
+            version,
+            capacity: device.global_mem_size().during(QUERY)?,
+            largest_buffer: device.max_mem_alloc_size().during(QUERY)?,
+            align: Align::at_least(u64::from(align_bits).div_ceil(8)),
+            // Deprecated since 2.0, so a driver may decline to say.
+            unified_memory: device.host_unified_memory().unwrap_or(false),
+            svm,
+        })
+    }
+}
+
+/// Reads "OpenCL major.minor", which the vendor's own words follow.
+fn parse_version(text: &str) -> Option<(u32, u32)> {
+    let number = text.strip_prefix("OpenCL ")?.split(' ').next()?;
+    let (major, minor) = number.split_once('.')?;
+    Some((major.parse().ok()?, minor.parse().ok()?))
+}
+
+/// How to open a device. Made by [`OpenCl::options`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Options {
+    pub(super) mirrored: bool,
+    pub(super) svm: Svm,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        OpenCl::options()
+    }
+}
+
+impl Options {
+    /// Whether plain and pinned buffers have two copies even where one would do, as on a discrete
+    /// GPU. This exposes a missing transfer that unified memory would hide.
+    pub const fn force_mirrored(mut self, mirrored: bool) -> Self {
+        self.mirrored = mirrored;
+        self
+    }
+
+    /// Uses shared virtual memory up to this level. The default is all that the device offers.
+    pub const fn svm(mut self, at_most: Svm) -> Self {
+        self.svm = at_most;
+        self
+    }
+
+    /// Opens the first of [`OpenCl::devices`] that will open, or says why the best would not.
+    pub fn open(self) -> Result<OpenCl, Fault> {
+        let mut first_fault = None;
+        for info in OpenCl::devices()? {
+            match self.open_alone(info) {
+                Ok(backend) => return Ok(backend),
+                Err(fault) => first_fault = first_fault.or(Some(fault)),
+            }
+        }
+        Err(first_fault.unwrap_or(NO_DEVICE))
+    }
+
+    /// Opens the device at `index` in [`OpenCl::devices`].
+    pub fn open_nth(self, index: usize) -> Result<OpenCl, Fault> {
+        let absent = Fault::new(FaultKind::Absent, "the OpenCL device")
+            .because("its index is past the last device", 0);
+        self.open_alone(OpenCl::devices()?.into_iter().nth(index).ok_or(absent)?)
+    }
+
+    /// Works on `device` in the caller's own context. That is retained, so the caller may drop it.
+    pub fn open_in(mut self, context: &Context, device: &Device) -> Result<OpenCl, Fault> {
+        if !context.devices().contains(&device.id()) {
+            return Err(refusal(
+                "adopting a context",
+                "the device is not part of it",
+            ));
+        }
+        // An SVM allocation needs the support of every device in the context.
+        for &member in context.devices() {
+            let offered = DeviceInfo::query(Device::new(member)).map_or(Svm::Off, |info| info.svm);
+            self.svm = self.svm.min(offered);
+        }
+        let info = DeviceInfo::query(*device)?;
+        // SAFETY: the borrowed context is live, and the new reference is owned at once.
+        unsafe { context::retain_context(context.get()) }.during("clRetainContext")?;
+        self.assemble(
+            Owned::new(Context::new(context.get(), &[device.id()])),
+            info,
+        )
+    }
+
+    fn open_alone(self, info: DeviceInfo) -> Result<OpenCl, Fault> {
+        // Without this property, the choice of platform is the loader's.
+        let platform = info.device.platform().during(QUERY)?;
+        let properties = [context::CL_CONTEXT_PLATFORM, platform as isize, 0];
+        let context =
+            Context::from_devices(&[info.device.id()], &properties, None, ptr::null_mut());
+        self.assemble(Owned::new(context.during("clCreateContext")?), info)
+    }
+
+    fn assemble(self, context: Owned<Context>, info: DeviceInfo) -> Result<OpenCl, Fault> {
+        let queues = Queues::new();
+        for queue in [QueueId::DOWNLOADS, QueueId::TRANSFERS] {
+            queues.open(queue, queues::create(&context, info.device)?);
+        }
+        Ok(OpenCl {
+            heaps: Heaps::new(&info, self),
+            regions: Regions::default(),
+            queues,
+            upkeep: queues::create(&context, info.device)?,
+            context,
+            info,
+        })
+    }
+}
+
+const NO_DEVICE: Fault =
+    Fault::new(FaultKind::Absent, "OpenCL").because("no device offers version 1.2 or later", 0);
+
+impl OpenCl {
+    /// Opens the best device with the default options.
+    pub fn open() -> Result<Self, Fault> {
+        Self::options().open()
+    }
+
+    /// The default options, to adjust and then open a device with.
+    pub const fn options() -> Options {
+        Options {
+            mirrored: false,
+            svm: Svm::Fine,
+        }
+    }
+
+    /// The usable devices, best first: GPUs before the rest, then those with memory of their own,
+    /// then the largest. With no library, platform or device, the fault is [`FaultKind::Absent`].
+    pub fn devices() -> Result<Vec<DeviceInfo>, Fault> {
+        let platforms = get_platform_ids()
+            .during("clGetPlatformIDs")
+            .map_err(|fault| {
+                Fault::new(FaultKind::Absent, "OpenCL").because(fault.cause, fault.code)
+            })?;
+        // One broken driver must not hide the devices of the others.
+        let mut devices: Vec<_> = platforms
+            .into_iter()
+            .filter_map(|id| device::get_device_ids(id, device::CL_DEVICE_TYPE_ALL).ok())
+            .flatten()
+            .map(Device::new)
+            .filter(|device| device.available().unwrap_or(false))
+            .filter_map(|device| DeviceInfo::query(device).ok())
+            .collect();
+        devices.sort_by_key(|info| (info.kind, info.unified_memory, Reverse(info.capacity)));
+        if devices.is_empty() {
+            return Err(NO_DEVICE);
+        }
+        Ok(devices)
+    }
+}

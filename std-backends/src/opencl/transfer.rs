@@ -1,0 +1,142 @@
+//! Copies and fills, none of which blocks.
+
+use std::ffi::c_void;
+
+use hetmem_core::backend::{Fault, Place};
+use opencl3::command_queue::CommandQueue;
+use opencl3::memory::ClMem;
+use opencl3::types::{CL_NON_BLOCKING, cl_mem};
+
+use super::OpenCl;
+use super::driver::{enqueue, refusal, size_t};
+use super::heaps::Storage;
+use super::regions::mem_of;
+
+/// How a command names a place.
+#[derive(Clone, Copy)]
+enum Operand {
+    Object(cl_mem, usize),
+    Svm(*mut c_void),
+    Staging(*mut c_void),
+}
+
+impl OpenCl {
+    fn operand(&self, place: Place) -> Result<Operand, Fault> {
+        let host = || match place.host {
+            Some(host) => Ok(host.as_ptr().cast()),
+            None => Err(refusal("a transfer", "a place lacks its host pointer")),
+        };
+        Ok(match self.heaps.storage(place.heap)? {
+            Storage::FineSvm => Operand::Svm(host()?),
+            Storage::Staging => Operand::Staging(host()?),
+            Storage::Device | Storage::CoarseSvm | Storage::Mapped => {
+                Operand::Object(mem_of(place), size_t(place.offset)?)
+            }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::copy`](hetmem_core::backend::Backend::copy).
+    pub(super) unsafe fn submit_copy(
+        &self,
+        queue: &CommandQueue,
+        to: Place,
+        from: Place,
+        len: u64,
+    ) -> Result<(), Fault> {
+        let (to, from) = (self.operand(to)?, self.operand(from)?);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { copy(queue, to, from, size_t(len)?) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::fill`](hetmem_core::backend::Backend::fill).
+    pub(super) unsafe fn submit_fill(
+        &self,
+        queue: &CommandQueue,
+        to: Place,
+        len: u64,
+        pattern: &[u8],
+    ) -> Result<(), Fault> {
+        let (bytes, width, size) = (pattern.as_ptr().cast(), pattern.len(), size_t(len)?);
+        let fill_object = |mem, offset| {
+            // SAFETY: the range is the command's alone, and the driver copies the pattern at once.
+            unsafe {
+                enqueue!(clEnqueueFillBuffer(
+                    queue.get(),
+                    mem,
+                    bytes,
+                    width,
+                    offset,
+                    size
+                ))
+            }
+        };
+        match self.operand(to)? {
+            Operand::Object(mem, offset) => fill_object(mem, offset),
+            // SAFETY: as for an object, and the pattern's length divides the address.
+            Operand::Svm(to) => unsafe {
+                enqueue!(clEnqueueSVMMemFill(queue.get(), to, bytes, width, size))
+            },
+            // No command fills host memory, so fill a buffer and read that. The driver keeps a
+            // released buffer until the commands that use it have finished.
+            to @ Operand::Staging(_) => {
+                let scratch = self.buffer(0, len)?;
+                fill_object(scratch.get(), 0)?;
+                // SAFETY: the caller answers for `to`, and nobody else knows of the source.
+                unsafe { copy(queue, to, Operand::Object(scratch.get(), 0), size) }
+            }
+        }
+    }
+}
+
+/// # Safety
+///
+/// Both ranges are live and disjoint, and are left to the copy until it is complete.
+unsafe fn copy(queue: &CommandQueue, to: Operand, from: Operand, len: usize) -> Result<(), Fault> {
+    use Operand::{Object, Staging, Svm};
+
+    let queue = queue.get();
+    match (to, from) {
+        // SAFETY: as promised. Within one object, too, disjoint ranges are all that is required.
+        (Object(to, to_offset), Object(from, from_offset)) => unsafe {
+            enqueue!(clEnqueueCopyBuffer(
+                queue,
+                from,
+                to,
+                from_offset,
+                to_offset,
+                len
+            ))
+        },
+        // SAFETY: as promised, so the source outlives the command.
+        (Object(to, offset), Svm(from) | Staging(from)) => unsafe {
+            enqueue!(clEnqueueWriteBuffer(
+                queue,
+                to,
+                CL_NON_BLOCKING,
+                offset,
+                len,
+                from
+            ))
+        },
+        // SAFETY: as promised, so the destination outlives the command.
+        (Svm(to) | Staging(to), Object(from, offset)) => unsafe {
+            enqueue!(clEnqueueReadBuffer(
+                queue,
+                from,
+                CL_NON_BLOCKING,
+                offset,
+                len,
+                to
+            ))
+        },
+        // SAFETY: as promised, and the device offers SVM, since one side is in it.
+        (Svm(to), Svm(from) | Staging(from)) | (Staging(to), Svm(from)) => unsafe {
+            enqueue!(clEnqueueSVMMemcpy(queue, CL_NON_BLOCKING, to, from, len))
+        },
+        (Staging(_), Staging(_)) => Err(Fault::unsupported("a copy within staging memory")),
+    }
+}

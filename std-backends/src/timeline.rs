@@ -1,0 +1,287 @@
+//! Turns a driver's one-shot events into a counter that only rises.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use hetmem_core::backend::{Fault, FaultKind};
+
+/// With this many events outstanding, recording retires the finished ones first. It is also how
+/// many retired events are kept for reuse.
+const BACKLOG: usize = 32;
+
+/// A point in the work of an in-order queue. Dropping it gives it back to the driver.
+pub(crate) trait Event: Sized {
+    /// What events are recorded on.
+    type Queue;
+
+    /// Marks the work submitted so far, and makes sure that it will run.
+    fn record(queue: &Self::Queue) -> Result<Self, Fault>;
+
+    /// Does the same with a finished event that nobody else holds.
+    fn record_again(&mut self, queue: &Self::Queue) -> Result<(), Fault> {
+        *self = Self::record(queue)?;
+        Ok(())
+    }
+
+    /// Whether the work has finished. Never waits. An error means that the work failed.
+    fn is_done(&self) -> Result<bool, Fault>;
+
+    /// Blocks until the work has finished. An error means that the work failed.
+    fn wait(&self) -> Result<(), Fault>;
+}
+
+/// The events of one in-order queue, numbered from one.
+///
+/// It holds an event for each unfinished mark, and a bounded number more. After an event fails,
+/// every call reports [`FaultKind::Lost`].
+#[derive(Debug)]
+pub(crate) struct Timeline<E> {
+    state: Mutex<State<E>>,
+}
+
+#[derive(Debug)]
+struct State<E> {
+    completed: u64,
+    /// The events of `completed + 1` onwards. Waiters share them, and so need no lock.
+    pending: VecDeque<Arc<E>>,
+    /// Retired events that nobody else holds.
+    spare: Vec<Arc<E>>,
+    lost: Option<Fault>,
+}
+
+impl<E: Event> Timeline<E> {
+    pub(crate) const fn new() -> Self {
+        Self {
+            state: Mutex::new(State {
+                completed: 0,
+                pending: VecDeque::new(),
+                spare: Vec::new(),
+                lost: None,
+            }),
+        }
+    }
+
+    /// Records an event on `queue`, and returns its value.
+    pub(crate) fn record(&self, queue: &E::Queue) -> Result<u64, Fault> {
+        // The lock spans the driver's call, so that values are in the order of the queue.
+        let mut state = self.healthy()?;
+        if state.pending.len() >= BACKLOG {
+            state.poll()?;
+        }
+        match state.next_event(queue) {
+            Ok(event) => state.pending.push_back(event),
+            Err(fault) if fault.kind == FaultKind::Lost => return Err(state.lose(fault)),
+            Err(fault) => return Err(fault),
+        }
+        Ok(state.completed + state.pending.len() as u64)
+    }
+
+    /// Retires finished events, and returns the largest finished value.
+    pub(crate) fn completed(&self) -> Result<u64, Fault> {
+        let mut state = self.healthy()?;
+        state.poll()?;
+        Ok(state.completed)
+    }
+
+    /// The event of `value`, or `None` if it has been retired. It is not reused while it is held.
+    pub(crate) fn event(&self, value: u64) -> Result<Option<Arc<E>>, Fault> {
+        let state = self.healthy()?;
+        let Some(index) = value.checked_sub(state.completed + 1) else {
+            return Ok(None);
+        };
+        let event = usize::try_from(index)
+            .ok()
+            .and_then(|index| state.pending.get(index))
+            .ok_or(Fault::new(FaultKind::Failed, "a fence").because("it was never recorded", 0))?;
+        Ok(Some(Arc::clone(event)))
+    }
+
+    /// Blocks until `value` is complete, with no lock held.
+    pub(crate) fn wait(&self, value: u64) -> Result<(), Fault> {
+        let Some(outcome) = self.event(value)?.map(|event| event.wait()) else {
+            return Ok(());
+        };
+        let mut state = self.healthy()?;
+        outcome.map_err(|fault| state.lose(fault))?;
+        while state.completed < value {
+            // Earlier events have ended too, but a driver need not pass their failure on.
+            if state.completed + 1 < value {
+                state.oldest_is_done()?;
+            }
+            state.retire_oldest();
+        }
+        Ok(())
+    }
+
+    fn healthy(&self) -> Result<MutexGuard<'_, State<E>>, Fault> {
+        // The state is whole between any two statements, so a panic cannot spoil it.
+        let state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        match state.lost {
+            Some(fault) => Err(fault),
+            None => Ok(state),
+        }
+    }
+}
+
+impl<E: Event> State<E> {
+    fn next_event(&mut self, queue: &E::Queue) -> Result<Arc<E>, Fault> {
+        if let Some(mut spare) = self.spare.pop()
+            && let Some(event) = Arc::get_mut(&mut spare)
+        {
+            event.record_again(queue)?;
+            return Ok(spare);
+        }
+        E::record(queue).map(Arc::new)
+    }
+
+    fn poll(&mut self) -> Result<(), Fault> {
+        while self.oldest_is_done()? {
+            self.retire_oldest();
+        }
+        Ok(())
+    }
+
+    fn oldest_is_done(&mut self) -> Result<bool, Fault> {
+        let done = self
+            .pending
+            .front()
+            .map_or(Ok(false), |event| event.is_done());
+        done.map_err(|fault| self.lose(fault))
+    }
+
+    fn retire_oldest(&mut self) {
+        self.completed += 1;
+        if let Some(event) = self.pending.pop_front()
+            && Arc::strong_count(&event) == 1
+            && self.spare.len() < BACKLOG
+        {
+            self.spare.push(event);
+        }
+    }
+
+    fn lose(&mut self, mut fault: Fault) -> Fault {
+        fault.kind = FaultKind::Lost;
+        self.lost = Some(fault);
+        fault
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+    use std::thread;
+
+    use super::*;
+
+    #[derive(Debug, Default)]
+    struct Queue {
+        submitted: AtomicU64,
+        finished: AtomicU64,
+        failing: AtomicU64,
+        created: AtomicU64,
+        waiters: AtomicU64,
+    }
+
+    #[derive(Debug)]
+    struct Ticket(Arc<Queue>, u64);
+
+    impl Event for Ticket {
+        type Queue = Arc<Queue>;
+
+        fn record(queue: &Arc<Queue>) -> Result<Self, Fault> {
+            queue.created.fetch_add(1, SeqCst);
+            let mut ticket = Self(Arc::clone(queue), 0);
+            ticket.record_again(queue).map(|()| ticket)
+        }
+
+        fn record_again(&mut self, queue: &Arc<Queue>) -> Result<(), Fault> {
+            self.1 = queue.submitted.fetch_add(1, SeqCst) + 1;
+            Ok(())
+        }
+
+        fn is_done(&self) -> Result<bool, Fault> {
+            if self.0.failing.load(SeqCst) == self.1 {
+                return Err(Fault::new(FaultKind::Failed, "a kernel"));
+            }
+            Ok(self.0.finished.load(SeqCst) >= self.1)
+        }
+
+        fn wait(&self) -> Result<(), Fault> {
+            self.0.waiters.fetch_add(1, SeqCst);
+            while !self.is_done()? {
+                thread::yield_now();
+            }
+            Ok(())
+        }
+    }
+
+    fn with_marks(count: u64) -> (Timeline<Ticket>, Arc<Queue>) {
+        let (timeline, queue) = (Timeline::new(), Arc::default());
+        for value in 1..=count {
+            assert_eq!(timeline.record(&queue), Ok(value));
+        }
+        (timeline, queue)
+    }
+
+    #[test]
+    fn only_finished_work_is_complete() {
+        let (timeline, queue) = with_marks(100);
+        assert_eq!(timeline.completed(), Ok(0));
+        assert_eq!(timeline.wait(0), Ok(()));
+        queue.finished.store(40, SeqCst);
+        assert_eq!(timeline.wait(7), Ok(()));
+        assert_eq!(timeline.completed(), Ok(40));
+        assert!(timeline.event(40).unwrap().is_none());
+        assert_eq!(timeline.event(41).unwrap().unwrap().1, 41);
+        assert_eq!(timeline.wait(101).unwrap_err().kind, FaultKind::Failed);
+    }
+
+    #[test]
+    fn an_unpolled_queue_reuses_a_few_events() {
+        let (timeline, queue) = with_marks(0);
+        for _ in 0..10_000 {
+            let value = timeline.record(&queue).unwrap();
+            queue.finished.store(value, SeqCst);
+        }
+        assert_eq!(queue.created.load(SeqCst), BACKLOG as u64);
+    }
+
+    #[test]
+    fn a_held_event_is_not_reused() {
+        let (timeline, queue) = with_marks(1);
+        let held = timeline.event(1).unwrap().unwrap();
+        queue.finished.store(1, SeqCst);
+        assert_eq!(timeline.completed(), Ok(1));
+        assert_eq!(timeline.record(&queue), Ok(2));
+        assert_eq!(held.1, 1);
+    }
+
+    #[test]
+    fn a_wait_holds_nobody_up() {
+        let (timeline, queue) = with_marks(1);
+        thread::scope(|scope| {
+            let waiter = scope.spawn(|| timeline.wait(1));
+            while queue.waiters.load(SeqCst) == 0 {
+                thread::yield_now();
+            }
+            let meanwhile = (timeline.record(&queue), timeline.completed());
+            queue.finished.store(1, SeqCst);
+            assert_eq!(meanwhile, (Ok(2), Ok(0)));
+            assert_eq!(waiter.join().unwrap(), Ok(()));
+        });
+        assert_eq!(timeline.completed(), Ok(1));
+    }
+
+    #[test]
+    fn a_failure_loses_the_queue_even_if_later_work_succeeds() {
+        for awaited in [2, 3] {
+            let (timeline, queue) = with_marks(3);
+            queue.failing.store(2, SeqCst);
+            queue.finished.store(3, SeqCst);
+            let lost = Fault::new(FaultKind::Lost, "a kernel");
+            assert_eq!(timeline.wait(awaited), Err(lost));
+            assert_eq!(timeline.completed(), Err(lost));
+            assert_eq!(timeline.record(&queue), Err(lost));
+        }
+    }
+}
