@@ -63,6 +63,7 @@ fn separators_and_line_ends() {
     }
     assert_reads_as_plain(format!("sep=^\n{}", PLAIN.replace(',', "^")));
     assert_reads_as_plain(PLAIN.trim_end());
+    assert_reads_as_plain(format!("```csv\n{PLAIN}```\n"));
 }
 
 #[test]
@@ -94,6 +95,7 @@ fn whole_numbers_in_any_spelling() {
         ("1.024,00", "1.048.576,00"),
         ("1,024", "10,48,576"),
         ("1\u{202f}024", "1 048 576"),
+        ("１０２４", "１，０４８，５７６"),
         ("1'024", "1_048_576"),
         ("1.024e3", "1.048576000000E+06"),
         ("+01024", "=\"1048576\""),
@@ -145,6 +147,20 @@ fn bad_rows_are_named_by_line() {
     assert_refused(rows("a,0,1,1\nb,0,1,\0\0"), 3, "NUL");
     let unclosed = "title\nid,lower,upper,size,note\na,0,1,1,\"oops\nb,0,1,1,\n";
     assert_refused(parse(unclosed), 3, "never closed");
+}
+
+#[test]
+fn rows_that_only_look_like_blocks_are_refused() {
+    assert_refused(rows("a,1,4,10\nb,2,5,20\nTotal,3,9,30"), 4, "totals");
+    assert_eq!(
+        rows("a,1,4,10\nb,2,5,20\nsum,3,6,30").unwrap().peak_bytes(),
+        60
+    );
+    assert_refused(
+        parse("id,lower,upper,size,note\na,0,1,1,024,"),
+        2,
+        "needs quotes",
+    );
 }
 
 #[test]

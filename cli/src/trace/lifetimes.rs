@@ -47,6 +47,7 @@ pub(super) fn parse(text: &str) -> Result<(Vec<String>, Vec<Block>), Flaw> {
         }
         blocks.push(block);
     }
+    check_for_totals(&blocks)?;
     let names = extras.iter().map(|&at| header.names[at].clone()).collect();
     Ok((names, blocks))
 }
@@ -69,7 +70,8 @@ fn rows(text: &str, header: &Header) -> Result<Vec<Row>, Flaw> {
             return Ok(rows);
         }
         let cells = header::cells(&record, header.separator);
-        if index > 0 && cells.iter().any(|cell| !cell.is_empty()) {
+        let is_code_fence = record.as_slice().trim() == "```";
+        if index > 0 && !is_code_fence && cells.iter().any(|cell| !cell.is_empty()) {
             rows.push(Row { line, cells });
         }
     }
@@ -78,7 +80,14 @@ fn rows(text: &str, header: &Header) -> Result<Vec<Row>, Flaw> {
 
 fn check_shape(row: &Row, header: &Header, positions: [usize; 4]) -> Result<(), String> {
     let (found, expected) = (row.cells.len(), header.names.len());
-    if row.cells.iter().skip(expected).any(|cell| !cell.is_empty()) {
+    // Spare empty cells are harmless, unless an unquoted 1,024 pushed them there.
+    let is_split = |&at: &usize| {
+        let next = row.cell(at + 1);
+        !positions.contains(&(at + 1)) && next.len() == 3 && next.parse::<u16>().is_ok()
+    };
+    let is_shifted =
+        found > expected && header.separator == b',' && positions[1..].iter().any(is_split);
+    if is_shifted || row.cells.iter().skip(expected).any(|cell| !cell.is_empty()) {
         return Err(format!(
             "{found} cells under a header of {expected}; a cell that holds {:?} needs quotes",
             char::from(header.separator)
@@ -93,6 +102,32 @@ fn check_shape(row: &Row, header: &Header, positions: [usize; 4]) -> Result<(), 
         if row.cell(at).is_empty() {
             return Err(format!("{column} is empty"));
         }
+    }
+    Ok(())
+}
+
+/// A spreadsheet's row of totals would pass for one huge block.
+fn check_for_totals(blocks: &[Block]) -> Result<(), Flaw> {
+    let [above @ .., last] = blocks else {
+        return Ok(());
+    };
+    let label = last.id.to_lowercase();
+    let is_labelled = ["total", "sum", "gesamt", "合计", "合計"]
+        .iter()
+        .any(|word| label.contains(word));
+    let is_sum =
+        |column: fn(&Block) -> i128| above.iter().map(column).sum::<i128>() == column(last);
+    if is_labelled
+        && above.len() > 1
+        && is_sum(|b| b.size.into())
+        && is_sum(|b| b.lower)
+        && is_sum(|b| b.upper)
+    {
+        let id = quoted(&last.id);
+        let cause = format!(
+            "row {id} holds the totals of the rows above; delete it, or rename it if it is a block"
+        );
+        return Err(Flaw::at(last.line, cause));
     }
     Ok(())
 }

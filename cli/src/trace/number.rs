@@ -80,8 +80,9 @@ impl Notation {
 
 /// The cell's value with a decimal point, and with a decimal comma.
 fn readings(cell: &str) -> [Result<i128, Problem>; 2] {
+    let cell: String = cell.chars().map(halfwidth).collect();
     // Spreadsheets keep digits as text with ="1" or '1, and quotes after padding are left in.
-    let cell = cell.strip_prefix('=').unwrap_or(cell);
+    let cell = cell.strip_prefix('=').unwrap_or(&cell);
     let unquoted = cell.strip_prefix('"').and_then(|c| c.strip_suffix('"'));
     let cell = unquoted.or(cell.strip_prefix('\'')).unwrap_or(cell);
     let (sign, digits) = match cell.strip_prefix(['-', '−']) {
@@ -90,6 +91,14 @@ fn readings(cell: &str) -> [Result<i128, Problem>; 2] {
     };
     [('.', ','), (',', '.')]
         .map(|(decimal, group)| magnitude(digits, decimal, group).map(|n| sign * i128::from(n)))
+}
+
+/// The ASCII character behind a full-width one, as East Asian keyboards type them.
+fn halfwidth(c: char) -> char {
+    match c {
+        '！'..='～' => char::from(b'!' + (c as u32 - '！' as u32) as u8),
+        _ => c,
+    }
 }
 
 fn magnitude(text: &str, decimal: char, group: char) -> Result<u64, Problem> {
