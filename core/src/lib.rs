@@ -1,4 +1,6 @@
-//! The `no_std`, heap-free core of hetmem.
+//! The `no_std`, heap-free core of hetmem. Programs use it through the `hetmem` crate.
+//!
+//! Each layer uses only those before it: [`pool`], coherence, shapes, [`backend`], memory, buffers.
 #![no_std]
 
 #[cfg(feature = "alloc")]
@@ -8,10 +10,34 @@ extern crate std;
 
 mod align;
 pub mod backend;
+mod buffer;
+mod bytes;
 mod coherence;
+mod error;
+mod list;
+mod memory;
 pub mod pool;
+mod shape;
 
 pub use align::Align;
 pub use backend::{Flags, Intent};
-pub use coherence::Sharing;
+pub use buffer::{
+    Buffer, Contents, DeviceGuard, DeviceMut, DeviceRef, Fence, Handle, Hold, HoldMut, HostMut,
+    HostRef, Operation, Owned, Pending, Queue, Shared, Span, Unique, View, ViewMut,
+};
+pub use bytemuck::{self, Pod};
+pub use bytes::ByteSize;
+pub use coherence::{Sharing, Side};
+pub use error::{Busy, Cause, Error, Result, Shortage, Table};
+#[cfg(feature = "alloc")]
+pub use memory::Growable;
+#[cfg(target_has_atomic = "8")]
+pub use memory::SpinLock;
+#[cfg(feature = "std")]
+pub use memory::StdLock;
+pub use memory::{
+    BufferId, Config, CriticalSectionLock, Fixed, Info, Lock, Manager, Memory, NoLock, Options,
+    State, Stats, Storage, Transfers, Usage,
+};
 pub use pool::{Block, Pool, Slot};
+pub use shape::{Extent, Shape};

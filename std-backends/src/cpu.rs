@@ -6,7 +6,9 @@ use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
 use hetmem_core::backend::{Backend, Device, Fault, FaultKind, Heap, Place};
-use hetmem_core::{Align, Flags, Intent, Sharing};
+use hetmem_core::{
+    Align, DeviceGuard, DeviceMut, Error, Flags, Handle, Intent, Pod, Result, Sharing,
+};
 
 /// The cache line, so that two threads at work on two blocks never share one.
 const LINE: Align = Align::at_least(if cfg!(target_arch = "s390x") {
@@ -36,8 +38,8 @@ const HEAPS: [Heap; 1] = [Heap::new("host", Sharing::Coherent, LINE)
 /// Ordinary memory, on which the program's own code does the device's work.
 ///
 /// One coherent heap serves every intent. Nothing is page-locked, so no buffer reports
-/// [`Flags::PINNED`]. A device address is the host pointer with its provenance exposed:
-/// [`ptr::with_exposed_provenance_mut`] turns it back into one.
+/// [`Flags::PINNED`]. A kernel is a function over [`input`] and [`output`] slices. A device address
+/// is the host pointer, with its provenance exposed.
 #[derive(Clone, Debug)]
 pub struct Cpu {
     capacity: u64,
@@ -83,6 +85,36 @@ unsafe impl Backend for Cpu {
         // SAFETY: the region is live, so its handle is the box that `allocate` let go of.
         drop(unsafe { Box::from_raw(pages) });
     }
+}
+
+/// A guard's elements, for a kernel on the CPU to read. Fails for any other backend.
+pub fn input<'a, T: Pod, H: Handle, const WRITES: bool>(
+    guard: &'a DeviceGuard<'_, T, H, WRITES>,
+) -> Result<&'a [T]> {
+    // SAFETY: the guard's range is initialised, current and aligned, and its borrow keeps writers
+    // away. This device has no work that could still be running.
+    Ok(unsafe { elements(guard)?.as_ref() })
+}
+
+/// A guard's elements, for a kernel on the CPU to write. Fails for any other backend.
+pub fn output<'a, T: Pod, H: Handle>(guard: &'a mut DeviceMut<'_, T, H>) -> Result<&'a mut [T]> {
+    // SAFETY: as for `input`, and both the guard's borrow and this one are unique.
+    Ok(unsafe { elements(guard)?.as_mut() })
+}
+
+fn elements<T: Pod, H: Handle, const WRITES: bool>(
+    guard: &DeviceGuard<'_, T, H, WRITES>,
+) -> Result<NonNull<[T]>> {
+    guard
+        .memory()
+        .backend_as::<Cpu>()
+        .ok_or(Error::OtherMemory)?;
+    // Only an empty range has no pointer.
+    let start = guard
+        .place()
+        .host
+        .map_or(NonNull::dangling(), NonNull::cast);
+    Ok(NonNull::slice_from_raw_parts(start, guard.len()))
 }
 
 /// Bytes of physical memory, or the size of the address space where the system does not say.

@@ -1,4 +1,23 @@
 //! Which side holds each range of a buffer.
+//!
+//! This is a pure state machine. [`Coherence::plan`] looks at an access and names the next
+//! [`Change`] that it needs; whoever carries that out calls [`Coherence::apply`] and asks again.
+//! The state is true after every change, so an access may fail or be abandoned at any point.
+
+mod rules;
+mod runs;
+#[cfg(test)]
+mod tests;
+
+use core::fmt;
+
+pub use rules::{Holding, Step};
+use runs::Runs;
+pub use runs::{MAX_LEN, Run};
+
+use crate::Align;
+use crate::bytes::Bytes;
+use crate::list::List;
 
 /// How the host and the device share a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -12,4 +31,255 @@ pub enum Sharing {
     Mirrored,
     /// One copy that only one side may touch at a time: changing sides hands over all of it.
     Exclusive,
+}
+
+/// One of the two users of a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Side {
+    /// The CPU.
+    Host,
+    /// The GPU, NPU or DMA engine.
+    Device,
+}
+
+impl fmt::Display for Sharing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Coherent => "coherent",
+            Self::Maintained => "maintained",
+            Self::Mirrored => "mirrored",
+            Self::Exclusive => "exclusive",
+        })
+    }
+}
+
+impl fmt::Display for Side {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Host => "host",
+            Self::Device => "device",
+        })
+    }
+}
+
+/// What an access does to its bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Read,
+    /// Reads them, and may write any of them.
+    Write,
+    /// Writes them without needing what they held.
+    Overwrite,
+    /// They have already been written through a raw pointer.
+    Mark {
+        discard: bool,
+    },
+}
+
+/// What stays the same for a buffer's whole life.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub sharing: Sharing,
+    pub granule: Align,
+    pub len: u64,
+    /// Whether the device can write zeros by itself.
+    pub device_fills: bool,
+}
+
+/// A step to carry out, if any, and what the bytes hold once it has been submitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub step: Option<Step>,
+    pub bytes: Bytes,
+    then: Holding,
+}
+
+/// What an access needs next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Plan {
+    /// Make this change, and ask again.
+    Prepare(Change),
+    /// The bytes are current on that side. A write applies this change as it begins.
+    Ready(Option<Change>),
+    /// A mark would lose the contents at this byte.
+    WouldLose(u64),
+}
+
+/// The state of one buffer.
+#[derive(Debug)]
+pub struct Coherence<L> {
+    layout: Layout,
+    /// The side that may touch exclusive memory.
+    holder: Side,
+    runs: Runs<L>,
+}
+
+impl<L: List<Run>> Coherence<L> {
+    pub const EMPTY: Self = Self {
+        layout: Layout {
+            sharing: Sharing::Coherent,
+            granule: Align::ONE,
+            len: 0,
+            device_fills: false,
+        },
+        holder: Side::Host,
+        runs: Runs::EMPTY,
+    };
+
+    /// Starts over as an untouched buffer.
+    #[inline]
+    pub fn reset(&mut self, layout: Layout, zeroed: bool) {
+        self.layout = layout;
+        self.holder = Side::Host;
+        let holding = if zeroed {
+            Holding::Zero
+        } else {
+            Holding::Unspecified
+        };
+        self.runs.reset(layout.len, holding);
+    }
+
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    pub fn whole(&self) -> Bytes {
+        Bytes::new(0, self.layout.len)
+    }
+
+    /// The side that holds the buffer, if it is exclusive.
+    pub fn holder(&self) -> Option<Side> {
+        (self.layout.sharing == Sharing::Exclusive).then_some(self.holder)
+    }
+
+    /// The runs that `bytes` is made of, cut to it.
+    pub fn runs(&self, bytes: Bytes) -> impl Iterator<Item = (Bytes, Holding)> {
+        self.runs.within(bytes)
+    }
+
+    /// What must happen before `side` can use `bytes`, which is not empty.
+    #[inline]
+    pub fn plan(&self, side: Side, mode: Mode, bytes: Bytes) -> Plan {
+        let Layout {
+            granule,
+            len,
+            sharing,
+            ..
+        } = self.layout;
+        let touched = bytes.outward(granule, len);
+        if sharing == Sharing::Exclusive && self.holder != side {
+            return self.handover(side, mode, bytes);
+        }
+        if mode == Mode::Read {
+            return self
+                .fetch(side, touched, true)
+                .map_or(Plan::Ready(None), Plan::Prepare);
+        }
+
+        let then = rules::after_write(sharing, side);
+        if self.runs.all(touched, then) {
+            return Plan::Ready(None);
+        }
+        // A full table widens the write, and the extra bytes are kept like any others.
+        let written = self.runs.widen_to_fit(touched, then);
+        let dropped = match mode {
+            Mode::Overwrite => bytes.inward(granule, len),
+            Mode::Mark { discard } => match self.first_lost_by_mark(side, bytes, discard) {
+                Some(offset) => return Plan::WouldLose(offset),
+                None => touched,
+            },
+            Mode::Read | Mode::Write => Bytes::new(written.end, written.end),
+        };
+        let dropped = if dropped.is_empty() {
+            Bytes::new(written.end, written.end)
+        } else {
+            dropped
+        };
+        self.fetch(side, Bytes::new(written.start, dropped.start), true)
+            .or_else(|| self.fetch(side, Bytes::new(dropped.end, written.end), true))
+            .or_else(|| {
+                self.fetch(side, dropped, false)
+                    .filter(|_| mode == Mode::Overwrite)
+            })
+            .map_or(
+                Plan::Ready(Some(Change {
+                    step: None,
+                    bytes: written,
+                    then,
+                })),
+                Plan::Prepare,
+            )
+    }
+
+    /// Records a change that the latest plan named.
+    pub fn apply(&mut self, change: Change) {
+        match change.step {
+            Some(Step::HandOver) => self.holder = Side::Device,
+            Some(Step::TakeBack) => self.holder = Side::Host,
+            _ => self.runs.set(change.bytes, change.then),
+        }
+    }
+
+    /// Keeps a boundary at `at`, so that no later change on one side of it needs a slot or
+    /// reaches the other. Fails if the table is full.
+    pub fn split(&mut self, at: u64) -> bool {
+        self.runs.pin(at)
+    }
+
+    /// Forgets the splits inside `scope`, which one borrower holds again.
+    #[inline]
+    pub fn rejoin(&mut self, scope: Bytes) {
+        self.runs.unpin_inside(scope);
+    }
+
+    pub fn validate(&self) -> Result<(), &'static str> {
+        self.runs.validate(self.layout.len, self.layout.granule)?;
+        let possible = |(_, holding)| rules::is_possible(self.layout.sharing, holding);
+        match self.runs(self.whole()).all(possible) {
+            true => Ok(()),
+            false => Err("a range is in a state that its sharing allows"),
+        }
+    }
+
+    fn handover(&self, to: Side, mode: Mode, bytes: Bytes) -> Plan {
+        let step = match (mode, to) {
+            (Mode::Mark { .. }, _) => return Plan::WouldLose(bytes.start),
+            (_, Side::Host) => Step::TakeBack,
+            (_, Side::Device) => Step::HandOver,
+        };
+        Plan::Prepare(Change {
+            step: Some(step),
+            bytes: self.whole(),
+            then: Holding::Both,
+        })
+    }
+
+    /// The first change that makes `bytes` usable on `side`, with their contents if `keep`.
+    #[inline]
+    fn fetch(&self, side: Side, bytes: Bytes, keep: bool) -> Option<Change> {
+        self.runs(bytes).find_map(|(part, holding)| {
+            let (step, then) = rules::prepare(&self.layout, holding, side, keep)?;
+            Some(Change {
+                step,
+                bytes: self.runs.widen_to_fit(part, then),
+                then,
+            })
+        })
+    }
+
+    /// The raw write has happened, so it is too late to fetch the rest of a partly covered granule.
+    fn first_lost_by_mark(&self, side: Side, bytes: Bytes, discard: bool) -> Option<u64> {
+        let Layout { granule, len, .. } = self.layout;
+        let covered = bytes.inward(granule, len);
+        self.runs(bytes.outward(granule, len))
+            .find_map(|(part, holding)| {
+                rules::prepare(&self.layout, holding, side, true)?;
+                let harmless = match holding {
+                    Holding::Unspecified => true,
+                    Holding::Host | Holding::Device => discard && covered.covers(part),
+                    _ => covered.covers(part),
+                };
+                (!harmless).then_some(part.start)
+            })
+    }
 }

@@ -18,32 +18,24 @@
 //! and not as a misuse, and a store that leaves a line unchanged does not make it dirty.
 //!
 //! ```
-//! use hetmem_backends::sim::{Access, Profile, Sim};
-//! use hetmem_core::backend::{Backend, Mark, QueueId};
+//! use hetmem_backends::sim::{Profile, Sim};
+//! use hetmem_core::Memory;
 //!
 //! let sim = Sim::new(Profile::Noncoherent, 7);
-//! let queue = QueueId::TRANSFERS;
-//! // SAFETY: the region is live throughout, and the host reads it only after the wait.
-//! unsafe {
-//!     let region = sim.allocate(0, 64)?;
-//!     sim.clean(region, 64)?;
-//!     sim.launch_raw(queue, &[(region, 64, Access::Write)], |args| {
-//!         args.output::<u32>(0).fill(42);
-//!     })?;
-//!     let value = sim.record(queue)?;
-//!     sim.wait(Mark { queue, value })?;
-//!     sim.invalidate(region, 64)?;
-//!     assert_eq!(region.host.unwrap().cast::<u32>().read(), 42);
-//!     sim.release(region, 64);
-//! }
+//! let memory = Memory::new(sim.clone());
+//! let queue = memory.queue()?;
+//! let mut answers = memory.alloc::<u32>(16)?;
+//! sim.launch(&[&answers.device_mut(.., &queue)?], |args| args.output::<u32>(0).fill(42))?;
+//! assert_eq!(answers.get(15)?, 42);
 //! assert_eq!(sim.misuses(), []);
-//! # Ok::<(), hetmem_core::backend::Fault>(())
+//! # Ok::<(), hetmem_core::Error>(())
 //! ```
 
 mod backend;
 mod cache;
 mod faults;
 mod kernel;
+mod launch;
 mod machine;
 mod pages;
 mod profile;
@@ -61,6 +53,7 @@ use hetmem_core::backend::{FaultKind, Heap, QueueId};
 
 pub use faults::Omit;
 pub use kernel::{Access, KernelArgs};
+pub use launch::Argument;
 pub use profile::{Profile, UnknownProfile};
 pub use report::{Counters, Misuse, Rule};
 

@@ -1,0 +1,172 @@
+//! Copies, fills and single elements. None of them makes a host half.
+
+use core::ops::RangeBounds;
+
+use bytemuck::Pod;
+
+use super::pending::pending;
+use super::{Handle, Hold, HoldMut, Operation, Pending, Queue, Span, unique};
+use crate::memory::transfer::{Copy, Fill, Piece, Reader, Relay, Writer};
+use crate::memory::{Inspect, Patience, engine};
+use crate::{Error, Result};
+
+/// # Copying out
+impl<T: Pod, K: Hold> Span<T, K> {
+    /// Copies the elements from `offset` on into `target`, filling it.
+    pub fn copy_to_slice(
+        &self,
+        offset: usize,
+        target: &mut [T],
+    ) -> Pending<impl Operation<Output = ()>> {
+        let reader = self
+            .select_at(offset, target.len())
+            .map(|window| Reader::new(self.memory(), window));
+        let target: &mut [u8] = bytemuck::try_cast_slice_mut(target).unwrap_or_default();
+        pending(reader, move |reader, patience| {
+            reader.advance(patience, |offset, piece| {
+                let rest = &mut target[offset as usize..];
+                match piece {
+                    Piece::Bytes(bytes) => rest[..bytes.len()].copy_from_slice(bytes),
+                    Piece::Zeros(len) => rest[..len as usize].fill(0),
+                }
+                Ok(piece.len())
+            })
+        })
+    }
+
+    /// The element at `index`. Blocks, and moves at most the granules that it covers.
+    pub fn get(&self, index: usize) -> Result<T> {
+        let mut element = [T::zeroed()];
+        self.copy_to_slice(index, &mut element).wait()?;
+        Ok(element[0])
+    }
+
+    /// A copy of all the elements. Blocks.
+    #[cfg(feature = "alloc")]
+    pub fn to_vec(&self) -> Result<alloc::vec::Vec<T>> {
+        use crate::backend::{Fault, FaultKind};
+
+        let elements = bytemuck::try_zeroed_vec(self.len);
+        let mut elements =
+            elements.map_err(|()| Fault::new(FaultKind::OutOfMemory, "allocating a `Vec`"))?;
+        self.copy_to_slice(0, &mut elements).wait()?;
+        Ok(elements)
+    }
+}
+
+/// # Copying in and filling
+///
+/// Each works on the side that needs no transfer, and is done when the device has finished it.
+/// The `_on` forms put the work on a queue instead, and return once it is submitted; on a device
+/// with no copy engine they wait for earlier work on the range, and the host does it.
+impl<T: Pod, K: HoldMut> Span<T, K> {
+    /// Copies `source` into the elements from `offset` on. The device never reads `source` itself.
+    pub fn copy_from_slice(
+        &mut self,
+        offset: usize,
+        source: &[T],
+    ) -> Pending<impl Operation<Output = ()>> {
+        let writer = self
+            .select_at(offset, source.len())
+            .map(|window| Writer::new(self.memory(), unique(window)));
+        let source: &[u8] = bytemuck::try_cast_slice(source).unwrap_or_default();
+        pending(writer, move |writer, patience| {
+            while let Some(rest @ [_, ..]) = source.get(writer.written() as usize..) {
+                writer.put(Piece::Bytes(rest), patience)?;
+            }
+            writer.finish(patience)
+        })
+    }
+
+    /// Sets the element at `index`. Blocks, and moves at most the granules that it covers.
+    pub fn set(&mut self, index: usize, value: T) -> Result<()> {
+        self.copy_from_slice(index, &[value]).wait()
+    }
+
+    /// Copies all of `source` into the elements from `offset` on. If it is of another memory, the
+    /// bytes go through the host.
+    pub fn copy_from<'a, J: Hold>(
+        &'a mut self,
+        offset: usize,
+        source: &'a Span<T, J>,
+    ) -> Pending<impl Operation<Output = ()>> {
+        enum Route<Within, Across> {
+            Within(Within),
+            Across(Across),
+        }
+        let (handle, other) = (self.memory(), source.memory());
+        let route = self.select_at(offset, source.len).map(unique).map(|to| {
+            if engine(handle).identity() == engine(other).identity() {
+                Route::Within(Copy::new(handle, to, source.window, None))
+            } else {
+                Route::Across(Relay::new(
+                    Writer::new(handle, to),
+                    Reader::new(other, source.window),
+                ))
+            }
+        });
+        pending(route, |route, patience| match route {
+            Route::Within(copy) => copy.advance(patience),
+            Route::Across(relay) => relay.advance(patience),
+        })
+    }
+
+    /// [`copy_from`](Self::copy_from) on a queue, within one memory.
+    pub fn copy_from_on<J: Hold>(
+        &mut self,
+        offset: usize,
+        source: &Span<T, J>,
+        queue: &Queue<impl Handle>,
+    ) -> Result<()> {
+        let to = unique(self.select_at(offset, source.len)?);
+        let queue = queue
+            .id_in(source.memory())
+            .and(queue.id_in(self.memory()))?;
+        Copy::new(self.memory(), to, source.window, Some(queue)).advance(Patience::Block)
+    }
+
+    /// Copies a range to the elements from `offset` on, which may overlap it, as
+    /// `slice::copy_within` does.
+    pub fn copy_within(
+        &mut self,
+        range: impl RangeBounds<usize>,
+        offset: usize,
+    ) -> Pending<impl Operation<Output = ()>> {
+        let copy = self.select(range).and_then(|(from, len)| {
+            Ok::<_, Error>(Copy::new(
+                self.memory(),
+                self.select_at(offset, len)?,
+                from,
+                None,
+            ))
+        });
+        pending(copy, Copy::advance)
+    }
+
+    /// Sets every element of a range to `value`.
+    pub fn fill(
+        &mut self,
+        range: impl RangeBounds<usize>,
+        value: T,
+    ) -> Pending<impl Operation<Output = ()>> {
+        let fill = self
+            .select_mut(range)
+            .map(|(window, _)| Fill::new(self.memory(), window, None));
+        pending(fill, move |fill, patience| {
+            fill.advance(bytemuck::bytes_of(&value), patience)
+        })
+    }
+
+    /// [`fill`](Self::fill) on a queue.
+    pub fn fill_on(
+        &mut self,
+        range: impl RangeBounds<usize>,
+        value: T,
+        queue: &Queue<impl Handle>,
+    ) -> Result<()> {
+        let (window, _) = self.select_mut(range)?;
+        let queue = queue.id_in(self.memory())?;
+        Fill::new(self.memory(), window, Some(queue))
+            .advance(bytemuck::bytes_of(&value), Patience::Block)
+    }
+}

@@ -1,0 +1,189 @@
+//! Ranges of a buffer that are open for the user's kernels and DMA.
+
+use core::fmt;
+use core::marker::PhantomData;
+use core::ops::RangeBounds;
+
+use bytemuck::Pod;
+
+use super::pending::pending;
+use super::{Contents, Fence, Handle, Hold, HoldMut, Operation, Pending, Queue, Span};
+use crate::backend::{Mark, Place, QueueId};
+use crate::coherence::Mode;
+use crate::memory::{Access, Acquire, Patience, Queues, Ticket, Window, Work, engine};
+use crate::{Memory, Result};
+
+/// Elements that work on one queue may read. See [`DeviceGuard`].
+pub type DeviceRef<'a, T, H = Memory> = DeviceGuard<'a, T, H, false>;
+
+/// Elements that work on one queue may read and write. See [`DeviceGuard`].
+pub type DeviceMut<'a, T, H = Memory> = DeviceGuard<'a, T, H, true>;
+
+/// A range that is current on the device, and open on one queue.
+///
+/// Submit the work that uses it to that queue while the guard lives. Dropping the guard records a
+/// fence after that work and does not wait; whatever next needs the range does. If the guard is
+/// forgotten, the next access that conflicts with it, or the buffer's free, records the fence.
+pub struct DeviceGuard<'a, T, H: Handle, const WRITES: bool> {
+    handle: &'a H,
+    queue: QueueId,
+    place: Place,
+    len: usize,
+    ticket: Option<Ticket>,
+    element: PhantomData<T>,
+}
+
+/// # Reading on the device
+impl<T: Pod, K: Hold> Span<T, K> {
+    /// Opens a range for work on `queue` to read. What is stale is uploaded on that queue, which
+    /// is also ordered after other queues' writes.
+    ///
+    /// Blocks only where the device cannot order its queues, or the host must write zeros first.
+    pub fn device<'a>(
+        &'a self,
+        range: impl RangeBounds<usize>,
+        queue: &'a Queue<impl Handle>,
+    ) -> Result<DeviceRef<'a, T, K::Handle>> {
+        self.map_device(range, queue).wait()
+    }
+
+    /// [`device`](Self::device), as an operation that can be polled or tried.
+    pub fn map_device<'a>(
+        &'a self,
+        range: impl RangeBounds<usize>,
+        queue: &'a Queue<impl Handle>,
+    ) -> Pending<impl Operation<Output = DeviceRef<'a, T, K::Handle>>> {
+        pending(self.select(range), |&mut selected, patience| {
+            DeviceGuard::open(self.memory(), selected, Mode::Read, queue, patience)
+        })
+    }
+}
+
+/// # Writing on the device
+impl<T: Pod, K: HoldMut> Span<T, K> {
+    /// Like [`device`](Self::device), for work that may also write. It follows other queues'
+    /// reads as well.
+    pub fn device_mut<'a>(
+        &'a mut self,
+        range: impl RangeBounds<usize>,
+        queue: &'a Queue<impl Handle>,
+    ) -> Result<DeviceMut<'a, T, K::Handle>> {
+        self.map_device_mut(range, Contents::Keep, queue).wait()
+    }
+
+    /// Like [`device_mut`](Self::device_mut), for a range whose old contents are not needed: see
+    /// [`Contents::Discard`].
+    pub fn device_overwrite<'a>(
+        &'a mut self,
+        range: impl RangeBounds<usize>,
+        queue: &'a Queue<impl Handle>,
+    ) -> Result<DeviceMut<'a, T, K::Handle>> {
+        self.map_device_mut(range, Contents::Discard, queue).wait()
+    }
+
+    /// [`device_mut`](Self::device_mut) or [`device_overwrite`](Self::device_overwrite), as an
+    /// operation that can be polled or tried.
+    pub fn map_device_mut<'a>(
+        &'a mut self,
+        range: impl RangeBounds<usize>,
+        contents: Contents,
+        queue: &'a Queue<impl Handle>,
+    ) -> Pending<impl Operation<Output = DeviceMut<'a, T, K::Handle>>> {
+        let selected = self.select_mut(range);
+        let handle = self.memory();
+        pending(selected, move |&mut selected, patience| {
+            DeviceGuard::open(handle, selected, contents.mode(), queue, patience)
+        })
+    }
+}
+
+impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
+    pub(super) fn open(
+        handle: &'a H,
+        (window, len): (Window, usize),
+        mode: Mode,
+        queue: &Queue<impl Handle>,
+        patience: Patience,
+    ) -> Result<Self> {
+        let queue = queue.id_in(handle)?;
+        let grant =
+            engine(handle).acquire(&Access::device(window, mode, queue, Work::Guard), patience)?;
+        Ok(Self {
+            handle,
+            queue,
+            place: grant.place,
+            len,
+            ticket: grant.ticket,
+            element: PhantomData,
+        })
+    }
+
+    /// The first element's handle, offset and addresses. It names no memory if the range is empty.
+    pub fn place(&self) -> Place {
+        self.place
+    }
+
+    /// The first element's device address, where the device has addresses.
+    pub fn address(&self) -> Option<u64> {
+        self.place.address
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The size in bytes.
+    pub fn byte_len(&self) -> u64 {
+        self.len as u64 * size_of::<T>() as u64
+    }
+
+    /// The queue that the range is open on.
+    pub fn queue(&self) -> QueueId {
+        self.queue
+    }
+
+    /// The memory that it belongs to.
+    pub fn memory(&self) -> &'a H {
+        self.handle
+    }
+
+    /// Closes the range as dropping does, and returns the fence or the driver's error.
+    pub fn finish(mut self) -> Result<Fence> {
+        self.close().map(|mark| Fence::new(self.handle, mark))
+    }
+}
+
+impl<T, H: Handle, const WRITES: bool> DeviceGuard<'_, T, H, WRITES> {
+    fn close(&mut self) -> Result<Mark> {
+        match self.ticket.take() {
+            None => Ok(Mark {
+                queue: self.queue,
+                value: 0,
+            }),
+            ticket => engine(self.handle).fence(self.queue, &[ticket]),
+        }
+    }
+}
+
+impl<T, H: Handle, const WRITES: bool> Drop for DeviceGuard<'_, T, H, WRITES> {
+    fn drop(&mut self) {
+        // On failure the range stays open, as if the guard had been forgotten.
+        _ = self.close();
+    }
+}
+
+impl<T, H: Handle, const WRITES: bool> fmt::Debug for DeviceGuard<'_, T, H, WRITES> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(if WRITES { "DeviceMut" } else { "DeviceRef" })
+            .field("place", &self.place)
+            .field("len", &self.len)
+            .field("queue", &self.queue)
+            .finish()
+    }
+}

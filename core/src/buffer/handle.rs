@@ -1,0 +1,195 @@
+//! What can be done with a memory, however it is referred to.
+
+use core::any::Any;
+
+use bytemuck::Pod;
+
+use super::pending::pending;
+use super::{Buffer, Fence, Operation, Owned, Pending, Queue, Span};
+use crate::backend::{Backend, Device, Heap, QueueId};
+use crate::memory::{Allocate, Backed, Inspect, Patience, Queues, Request, Window, engine};
+use crate::{
+    Align, BufferId, Error, Extent, Info, Lock, Manager, Memory, Options, Result, Stats, Storage,
+};
+
+/// The methods of a memory. They are inherent on both types too, so that only generic code needs
+/// to import [`Handle`]. `$handle` gives an `$H` from `$this`.
+macro_rules! memory_methods {
+    ($vis:vis, $H:ty, |$this:ident| $handle:expr) => {
+        /// A plain buffer that reads as zeros. `extent` is a length or a shape.
+        ///
+        /// With a warm pool this takes constant time, and calls no driver. Otherwise it reclaims
+        /// finished frees, obtains a region, releases idle ones, and at last blocks for pending
+        /// frees, before it says [`Error::OutOfMemory`].
+        #[inline]
+        $vis fn alloc<T: Pod>(&$this, extent: impl Extent) -> Result<Buffer<T, $H>> {
+            $this.alloc_with(extent, Options::plain())
+        }
+
+        /// Like [`alloc`](Self::alloc), with options.
+        #[inline]
+        $vis fn alloc_with<T: Pod>(&$this, extent: impl Extent, options: Options) -> Result<Buffer<T, $H>> {
+            allocate($handle, extent.elements()?, options, None, Patience::Block)
+        }
+
+        /// Like [`alloc_with`](Self::alloc_with), for a buffer that `queue` will use first. It may
+        /// take a freed block that the device is still using, with no driver call: the buffer
+        /// inherits the fences, so its first use follows that work.
+        $vis fn alloc_on<T: Pod>(
+            &$this,
+            queue: &Queue<impl Handle>,
+            extent: impl Extent,
+            options: Options,
+        ) -> Result<Buffer<T, $H>> {
+            let handle = $handle;
+            let queue = queue.id_in(&handle)?;
+            allocate(handle, extent.elements()?, options, Some(queue), Patience::Block)
+        }
+
+        /// Like [`alloc_with`](Self::alloc_with), but as an operation that can be polled, or tried
+        /// from an interrupt.
+        $vis fn request<T: Pod>(
+            &$this,
+            extent: impl Extent,
+            options: Options,
+        ) -> Pending<impl Operation<Output = Buffer<T, $H>>> {
+            pending(extent.elements(), move |&mut len, patience| allocate($handle, len, options, None, patience))
+        }
+
+        /// Opens a queue.
+        $vis fn queue(&$this) -> Result<Queue<$H>> {
+            Queue::open($handle, None)
+        }
+
+        /// Makes a queue of the program's own stream or command queue. Each backend says which
+        /// type it takes.
+        $vis fn adopt_queue(&$this, native: &dyn Any) -> Result<Queue<$H>> {
+            Queue::open($handle, Some(native))
+        }
+
+        /// The moment when `fence` is complete.
+        $vis fn reached(&$this, fence: Fence) -> Pending<impl Operation<Output = ()>> {
+            let handle = $handle;
+            pending(fence.mark_in(&handle), move |&mut mark, patience| engine(&handle).reach(mark, patience))
+        }
+
+        /// The moment when no queue has work left on this memory's buffers.
+        $vis fn finish(&$this) -> Pending<impl Operation<Output = ()>> {
+            pending(Ok($handle), |handle, patience| engine(handle).finish_all(patience))
+        }
+
+        /// Polls the queues, and makes the pending frees that have finished reusable. Allocation
+        /// does this when it needs to. Never waits.
+        $vis fn reclaim(&$this) -> Result<()> {
+            engine(&$handle).reclaim().map(drop)
+        }
+
+        /// Reclaims, then gives every idle region back to the driver, which may block. Returns the
+        /// bytes given back.
+        $vis fn trim(&$this) -> Result<u64> {
+            engine(&$handle).trim()
+        }
+
+        /// The figures now. Calls no driver, and takes time in proportion to the regions.
+        $vis fn stats(&$this) -> Stats {
+            engine(&$handle).stats()
+        }
+
+        /// Sets the peaks to the present figures.
+        $vis fn reset_peaks(&$this) {
+            engine(&$handle).reset_peaks();
+        }
+
+        /// Sets the utilization, from 0 to 100, above which [`Stats::under_pressure`] holds. It
+        /// starts at 85.
+        $vis fn set_pressure_threshold(&$this, percent: f64) -> Result<()> {
+            engine(&$handle).set_pressure_threshold(percent)
+        }
+
+        /// How many bytes the driver says are free, where it says. No allocation depends on it.
+        $vis fn driver_free_bytes(&$this) -> Option<u64> {
+            engine(&$handle).backend().free_bytes()
+        }
+
+        /// Describes the buffer with this identity, or says [`Error::StaleHandle`].
+        $vis fn info(&$this, id: BufferId) -> Result<Info> {
+            engine(&$handle).info(id, None)
+        }
+
+        /// Checks every invariant of the tables, and names the first that is broken. It holds the
+        /// lock for time in proportion to their size, so it is for tests and debugging.
+        $vis fn validate(&$this) -> Result<()> {
+            engine(&$handle).validate()
+        }
+    };
+}
+
+/// A way to refer to a memory: a [`Memory`], or a `&`[`Manager`]. Code that should serve both
+/// desktops and firmware takes an `H: Handle`.
+pub trait Handle: Backed {
+    memory_methods!(, Self, |self| self.clone());
+
+    /// The device's name, capacity and abilities.
+    fn device(&self) -> Device<'_> {
+        engine(self).device()
+    }
+
+    /// The kinds of memory that the device offers.
+    fn heaps(&self) -> &[Heap] {
+        engine(self).heaps()
+    }
+
+    /// The backend, if it is a `B`.
+    fn backend_as<B: Backend>(&self) -> Option<&B> {
+        let backend: &dyn Any = engine(self).backend();
+        backend.downcast_ref()
+    }
+}
+
+impl Handle for Memory {}
+
+impl<B: Backend, L: Lock, S: Storage> Handle for &Manager<B, L, S> {}
+
+impl Memory {
+    memory_methods!(pub, Self, |self| self.clone());
+
+    /// The device's name, capacity and abilities.
+    pub fn device(&self) -> Device<'_> {
+        Handle::device(self)
+    }
+
+    /// The kinds of memory that the device offers.
+    pub fn heaps(&self) -> &[Heap] {
+        Handle::heaps(self)
+    }
+
+    /// The backend, if it is a `B`.
+    pub fn backend_as<B: Backend>(&self) -> Option<&B> {
+        Handle::backend_as(self)
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    memory_methods!(pub, &Self, |self| self);
+}
+
+#[inline]
+fn allocate<T: Pod, H: Handle>(
+    handle: H,
+    len: usize,
+    mut options: Options,
+    queue: Option<QueueId>,
+    patience: Patience,
+) -> Result<Buffer<T, H>> {
+    let element = size_of::<T>();
+    let bytes = (len as u64)
+        .checked_mul(element as u64)
+        .ok_or(Error::Overflow { len, element })?;
+    options.align = options.align.max(Align::of::<T>());
+    let record = engine(&handle).allocate(&Request::user(bytes, options, queue), patience)?;
+    Ok(Span::new(
+        Owned { handle, record },
+        Window::whole(record, bytes),
+        len,
+    ))
+}

@@ -1,0 +1,170 @@
+//! Slices of a buffer on the host.
+#![allow(unsafe_code)]
+
+use core::fmt;
+use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut, RangeBounds};
+use core::ptr::NonNull;
+
+use bytemuck::Pod;
+
+use super::pending::pending;
+use super::{Contents, Handle, Hold, HoldMut, Operation, Pending, Span};
+use crate::coherence::Mode;
+use crate::memory::{Lease, Patience, Window, Work};
+use crate::{Error, Memory, Result};
+
+/// Elements that the host may read: it derefs to `[T]`.
+pub struct HostRef<'a, T, H: Handle = Memory> {
+    lease: Lease<'a, H>,
+    len: usize,
+    borrow: PhantomData<&'a [T]>,
+}
+
+/// Elements that the host may write: it derefs to `[T]`. They count as dirty from the moment it
+/// is handed out, so forgetting it loses nothing.
+pub struct HostMut<'a, T, H: Handle = Memory> {
+    elements: HostRef<'a, T, H>,
+    borrow: PhantomData<&'a mut [T]>,
+}
+
+/// # Reading on the host
+impl<T: Pod, K: Hold> Span<T, K> {
+    /// A slice of a range. Blocks for the device's writes to it, and downloads what is stale.
+    #[inline]
+    pub fn read(&self, range: impl RangeBounds<usize>) -> Result<HostRef<'_, T, K::Handle>> {
+        self.map(range).wait()
+    }
+
+    /// [`read`](Self::read), as an operation that can be polled or tried.
+    #[inline]
+    pub fn map(
+        &self,
+        range: impl RangeBounds<usize>,
+    ) -> Pending<impl Operation<Output = HostRef<'_, T, K::Handle>>> {
+        pending(self.select(range), |&mut selected, patience| {
+            HostRef::new(self.memory(), selected, Mode::Read, patience)
+        })
+    }
+}
+
+/// # Writing on the host
+impl<T: Pod, K: HoldMut> Span<T, K> {
+    /// A slice of a range, to read and write. Blocks for the device's work on it, and downloads
+    /// what is stale.
+    #[inline]
+    pub fn write(&mut self, range: impl RangeBounds<usize>) -> Result<HostMut<'_, T, K::Handle>> {
+        self.map_mut(range, Contents::Keep).wait()
+    }
+
+    /// Like [`write`](Self::write), for a range whose old contents are not needed: see
+    /// [`Contents::Discard`].
+    #[inline]
+    pub fn overwrite(
+        &mut self,
+        range: impl RangeBounds<usize>,
+    ) -> Result<HostMut<'_, T, K::Handle>> {
+        self.map_mut(range, Contents::Discard).wait()
+    }
+
+    /// [`write`](Self::write) or [`overwrite`](Self::overwrite), as an operation that can be
+    /// polled or tried.
+    #[inline]
+    pub fn map_mut(
+        &mut self,
+        range: impl RangeBounds<usize>,
+        contents: Contents,
+    ) -> Pending<impl Operation<Output = HostMut<'_, T, K::Handle>>> {
+        let selected = self.select_mut(range);
+        let handle = self.memory();
+        pending(selected, move |&mut selected, patience| {
+            let elements = HostRef::new(handle, selected, contents.mode(), patience)?;
+            Ok(HostMut {
+                elements,
+                borrow: PhantomData,
+            })
+        })
+    }
+}
+
+impl<'a, T: Pod, H: Handle> HostRef<'a, T, H> {
+    #[inline]
+    fn new(
+        handle: &'a H,
+        (window, len): (Window, usize),
+        mode: Mode,
+        patience: Patience,
+    ) -> Result<Self> {
+        let lease = Lease::take(handle, window, mode, Work::Slice, patience)?;
+        let guard = Self {
+            lease,
+            len,
+            borrow: PhantomData,
+        };
+        let start = guard.elements().cast::<T>();
+        if !start.is_aligned() {
+            let (bytes, multiple) = (start.addr().get() as u64, align_of::<T>() as u64);
+            return Err(Error::Misaligned {
+                what: "the host address",
+                bytes,
+                multiple,
+            });
+        }
+        Ok(guard)
+    }
+
+    #[inline]
+    fn elements(&self) -> NonNull<[T]> {
+        let empty = self.len == 0 || size_of::<T>() == 0;
+        NonNull::slice_from_raw_parts(
+            if empty {
+                NonNull::dangling()
+            } else {
+                self.lease.start().cast()
+            },
+            self.len,
+        )
+    }
+}
+
+impl<T: Pod, H: Handle> Deref for HostRef<'_, T, H> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // SAFETY: the lease covers these elements, `new` checked their alignment, backends
+        // initialise them, and any bytes are a `Pod`. The device's writes to them had finished,
+        // and the span's borrow keeps new writers away. The core writes only stale bytes.
+        unsafe { self.elements().as_ref() }
+    }
+}
+
+impl<T: Pod, H: Handle> Deref for HostMut<'_, T, H> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        &self.elements
+    }
+}
+
+impl<T: Pod, H: Handle> DerefMut for HostMut<'_, T, H> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for `HostRef`; here all device work on the elements had finished, and the
+        // span's borrow is unique. Other parts of a split share no granule with them.
+        unsafe { self.elements.elements().as_mut() }
+    }
+}
+
+impl<T: Pod + fmt::Debug, H: Handle> fmt::Debug for HostRef<'_, T, H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T: Pod + fmt::Debug, H: Handle> fmt::Debug for HostMut<'_, T, H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}

@@ -1,0 +1,94 @@
+//! Queues, and the fences that mark their progress.
+
+use core::any::Any;
+
+use super::pending::pending;
+use super::{Handle, Operation, Pending};
+use crate::backend::{Mark, QueueId};
+use crate::memory::{Inspect, Patience, Queues, engine};
+use crate::{Error, Memory, Result};
+
+/// An in-order stream of device work: a CUDA stream, an OpenCL queue, a DMA channel.
+///
+/// Dropping it does not wait, and its work goes on.
+#[derive(Debug)]
+pub struct Queue<H: Handle = Memory> {
+    handle: H,
+    id: QueueId,
+}
+
+/// A point in a queue's work. It is plain data, and stays true after its queue is dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Fence {
+    memory: usize,
+    mark: Mark,
+}
+
+impl Fence {
+    pub(super) fn new<H: Handle>(handle: &H, mark: Mark) -> Self {
+        Self {
+            memory: engine(handle).identity(),
+            mark,
+        }
+    }
+
+    /// The backend's name for this point.
+    pub fn mark(&self) -> Mark {
+        self.mark
+    }
+
+    pub(super) fn mark_in<H: Handle>(&self, handle: &H) -> Result<Mark> {
+        (self.memory == engine(handle).identity())
+            .then_some(self.mark)
+            .ok_or(Error::OtherMemory)
+    }
+}
+
+impl<H: Handle> Queue<H> {
+    pub(super) fn open(handle: H, native: Option<&dyn Any>) -> Result<Self> {
+        let id = engine(&handle).open_queue(native)?;
+        Ok(Self { handle, id })
+    }
+
+    /// The memory that it belongs to.
+    pub fn memory(&self) -> &H {
+        &self.handle
+    }
+
+    /// The backend's name for it. Once it is dropped and has finished, another may get this name.
+    pub fn id(&self) -> QueueId {
+        self.id
+    }
+
+    /// A fence after all the work submitted so far. Never waits.
+    pub fn fence(&self) -> Result<Fence> {
+        let mark = engine(&self.handle).fence(self.id, &[])?;
+        Ok(Fence::new(&self.handle, mark))
+    }
+
+    /// Makes later work start after `fence`. Guards do this by themselves for the work on their
+    /// buffers. Blocks only where the device cannot order its own queues.
+    pub fn follow(&self, fence: Fence) -> Result<()> {
+        engine(&self.handle).follow(self.id, fence.mark_in(&self.handle)?, Patience::Block)
+    }
+
+    /// The end of the work submitted before this call.
+    pub fn finish(&self) -> Pending<impl Operation<Output = ()>> {
+        pending(self.fence(), |fence, patience| {
+            engine(&self.handle).reach(fence.mark, patience)
+        })
+    }
+
+    /// Its name, if it is a queue of the same memory as `handle`.
+    #[inline]
+    pub(super) fn id_in<G: Handle>(&self, handle: &G) -> Result<QueueId> {
+        let same = engine(handle).identity() == engine(&self.handle).identity();
+        same.then_some(self.id).ok_or(Error::OtherMemory)
+    }
+}
+
+impl<H: Handle> Drop for Queue<H> {
+    fn drop(&mut self) {
+        engine(&self.handle).disown_queue(self.id);
+    }
+}

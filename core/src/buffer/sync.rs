@@ -1,0 +1,120 @@
+//! Moving contents between the sides ahead of their use, and reporting raw writes.
+
+use core::ops::RangeBounds;
+
+use bytemuck::Pod;
+
+use super::pending::pending;
+use super::{
+    Buffer, Contents, DeviceMut, Fence, Handle, Hold, HoldMut, Operation, Pending, Queue, Span,
+    unique,
+};
+use crate::backend::QueueId;
+use crate::coherence::Mode;
+use crate::memory::{Access, Acquire, Inspect, Patience, Window, Work, engine};
+use crate::{Error, Result, Side};
+
+/// # Synchronizing
+///
+/// Guards do all of this by themselves; these calls choose the moment.
+impl<T: Pod, K: Hold> Span<T, K> {
+    /// Makes the contents current on `side`, with every write to them finished.
+    pub fn ensure_on(&self, side: Side) -> Pending<impl Operation<Output = ()>> {
+        pending(Ok(self.window), move |&mut window, patience| {
+            arrive(self.memory(), window, side, patience)
+        })
+    }
+
+    /// Makes the contents current on both sides. Exclusive memory is left with the host, and a
+    /// device-only buffer with the device.
+    pub fn synchronize(&self) -> Pending<impl Operation<Output = ()>> {
+        pending(Ok(false), |on_device, patience| {
+            if !*on_device {
+                arrive(self.memory(), self.window, Side::Device, patience)?;
+                *on_device = true;
+            }
+            match arrive(self.memory(), self.window, Side::Host, patience) {
+                Err(Error::DeviceOnly) => Ok(()),
+                on_host => on_host,
+            }
+        })
+    }
+}
+
+/// # Writes through raw pointers
+///
+/// A mark is refused with [`Error::WouldLoseData`] where the other side is newer, unless it says
+/// [`Contents::Discard`]; and always where a partly covered granule was not current on the side
+/// that was written. Make a range current there before writing it.
+impl<T: Pod, K: HoldMut> Span<T, K> {
+    /// Reports that the host has written a range through a pointer that it kept from a slice.
+    /// Blocks for any device work on it.
+    pub fn mark_host_dirty(
+        &mut self,
+        range: impl RangeBounds<usize>,
+        contents: Contents,
+    ) -> Result<()> {
+        let access = Access::host(self.select_mut(range)?.0, mark(contents), Work::Arrive);
+        engine(self.memory())
+            .acquire(&access, Patience::Block)
+            .map(drop)
+    }
+
+    /// Reports that work already submitted to `queue` writes a range through an address that it
+    /// kept, and returns the fence after that work.
+    pub fn mark_device_dirty(
+        &mut self,
+        range: impl RangeBounds<usize>,
+        contents: Contents,
+        queue: &Queue<impl Handle>,
+    ) -> Result<Fence> {
+        let selected = self.select_mut(range)?;
+        DeviceMut::<T, _>::open(
+            self.memory(),
+            selected,
+            mark(contents),
+            queue,
+            Patience::Block,
+        )?
+        .finish()
+    }
+}
+
+/// # The host half
+impl<T: Pod, H: Handle> Buffer<T, H> {
+    /// Frees the host half of a mirrored buffer, after uploading what only it holds. The next host
+    /// slice makes a new one, at another address. Does nothing to other buffers, and fails on a
+    /// part of a split.
+    pub fn release_host_half(&mut self) -> Pending<impl Operation<Output = ()>> {
+        pending(Ok(unique(self.window)), |&mut window, patience| {
+            let engine = engine(self.memory());
+            let location = engine.locate(&window);
+            if !(location.mirrored && location.host_visible) {
+                return Ok(());
+            }
+            if window.len() != location.buffer_len {
+                return Err(Error::Invalid("only a whole buffer gives up its host half"));
+            }
+            engine
+                .acquire(
+                    &Access::device(window, Mode::Write, QueueId::TRANSFERS, Work::DropHostHalf),
+                    patience,
+                )
+                .map(drop)
+        })
+    }
+}
+
+fn mark(contents: Contents) -> Mode {
+    Mode::Mark {
+        discard: contents == Contents::Discard,
+    }
+}
+
+fn arrive<H: Handle>(handle: &H, window: Window, side: Side, patience: Patience) -> Result<()> {
+    let access = match side {
+        Side::Host => Access::host(window, Mode::Read, Work::Arrive),
+        Side::Device => Access::device(window, Mode::Read, QueueId::TRANSFERS, Work::Arrive),
+    };
+    engine(handle).acquire(&access, patience).map(drop)
+}

@@ -1,0 +1,171 @@
+//! Slicing, splitting and retyping. None of it moves any bytes, unless a split finds its table full.
+
+use core::ops::RangeBounds;
+
+use bytemuck::Pod;
+
+use super::{Buffer, Handle, Hold, HoldMut, Owned, Shared, Span, Unique, View, ViewMut, unique};
+use crate::bytes::Bytes;
+use crate::memory::{Acquire, Inspect, Window, engine};
+use crate::{Align, Error, Result};
+
+/// # Views
+impl<T: Pod, K: Hold> Span<T, K> {
+    /// A view of all the elements.
+    pub fn view(&self) -> View<'_, T, K::Handle> {
+        Span::new(Shared(self.memory()), self.window, self.len)
+    }
+
+    /// A view of a range.
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<View<'_, T, K::Handle>> {
+        let (window, len) = self.select(range)?;
+        Ok(Span::new(Shared(self.memory()), window, len))
+    }
+
+    /// A view of the same bytes as another type. Its size must divide theirs, and its alignment
+    /// both their offset and the alignment that the buffer was allocated with or its heap has.
+    pub fn cast<U: Pod>(&self) -> Result<View<'_, U, K::Handle>> {
+        Ok(Span::new(
+            Shared(self.memory()),
+            self.window,
+            self.len_as::<U>()?,
+        ))
+    }
+
+    fn len_as<U: Pod>(&self) -> Result<usize> {
+        let check = |what, bytes: u64, multiple| match bytes.is_multiple_of(multiple) {
+            true => Ok(()),
+            false => Err(Error::Misaligned {
+                what,
+                bytes,
+                multiple,
+            }),
+        };
+        let (size, align) = (size_of::<U>() as u64, Align::of::<U>().bytes());
+        check("the view's size", self.byte_len(), size)?;
+        check("the view's offset", self.byte_offset(), align)?;
+        check(
+            "the buffer's alignment",
+            engine(self.memory()).alignment(self.window.record).bytes(),
+            align,
+        )?;
+        usize::try_from(self.byte_len().checked_div(size).unwrap_or(0)).map_err(|_| {
+            Error::Overflow {
+                len: self.len,
+                element: size_of::<T>(),
+            }
+        })
+    }
+}
+
+/// # Views for writing
+impl<T: Pod, K: HoldMut> Span<T, K> {
+    /// A view of all the elements, for writing.
+    pub fn view_mut(&mut self) -> ViewMut<'_, T, K::Handle> {
+        Span::new(Unique(self.memory()), self.window, self.len)
+    }
+
+    /// A view of a range, for writing.
+    pub fn slice_mut(
+        &mut self,
+        range: impl RangeBounds<usize>,
+    ) -> Result<ViewMut<'_, T, K::Handle>> {
+        let (window, len) = self.select(range)?;
+        Ok(Span::new(Unique(self.memory()), window, len))
+    }
+
+    /// Like [`cast`](Self::cast), for writing.
+    pub fn cast_mut<U: Pod>(&mut self) -> Result<ViewMut<'_, U, K::Handle>> {
+        Ok(Span::new(
+            Unique(self.memory()),
+            self.window,
+            self.len_as::<U>()?,
+        ))
+    }
+
+    /// Two independent views, `..mid` and `mid..`: the host can write one while the device works
+    /// on the other.
+    ///
+    /// Unless `mid` is at either end, it must fall on the [split granule](crate::Info::split_granule),
+    /// so that no cache line has two owners. If the buffer's range table is full, this first blocks
+    /// to gather the contents on one side.
+    #[expect(
+        clippy::type_complexity,
+        reason = "it reads as `slice::split_at_mut` does"
+    )]
+    pub fn split_at_mut(
+        &mut self,
+        mid: usize,
+    ) -> Result<(ViewMut<'_, T, K::Handle>, ViewMut<'_, T, K::Handle>)> {
+        let (left, right) = self.split_windows(mid)?;
+        let hold = || Unique(self.memory());
+        Ok((
+            Span::new(hold(), left, mid),
+            Span::new(hold(), right, self.len - mid),
+        ))
+    }
+
+    fn split_windows(&mut self, mid: usize) -> Result<(Window, Window)> {
+        let (left, right) = (self.select(..mid)?.0, self.select(mid..)?.0);
+        let scope = self.window.scope;
+        let at = match (left.len(), right.len()) {
+            (0, _) => scope.start,
+            (_, 0) => scope.end,
+            _ => {
+                engine(self.memory()).split(&unique(self.window), left.bytes.end)?;
+                left.bytes.end
+            }
+        };
+        Ok((
+            Window {
+                scope: Bytes::new(scope.start, at),
+                ..left
+            },
+            Window {
+                scope: Bytes::new(at, scope.end),
+                ..right
+            },
+        ))
+    }
+}
+
+/// # Owned parts
+impl<T: Pod, H: Handle> Buffer<T, H> {
+    /// Keeps `..mid` and returns `mid..` as a part that can go to another task or an interrupt.
+    /// The last part to be dropped frees the block. The rules are those of
+    /// [`split_at_mut`](Self::split_at_mut).
+    pub fn split_off(&mut self, mid: usize) -> Result<Self> {
+        let (left, right) = self.split_windows(mid)?;
+        let Owned { handle, record } = &self.hold;
+        engine(handle).add_owner(*record)?;
+        let part = Span::new(
+            Owned {
+                handle: handle.clone(),
+                record: *record,
+            },
+            right,
+            self.len - mid,
+        );
+        (self.window, self.len) = (left, mid);
+        Ok(part)
+    }
+
+    /// Takes back the part that follows this one. Any other buffer is returned as the error.
+    pub fn join(&mut self, next: Self) -> Result<(), Self> {
+        let same_memory = engine(self.memory()).identity() == engine(next.memory()).identity();
+        let (left, right) = (self.window, next.window);
+        if !same_memory || left.record != right.record || left.bytes.end != right.bytes.start {
+            return Err(next);
+        }
+        let Some(len) = self.len.checked_add(next.len) else {
+            return Err(next);
+        };
+        self.window = Window {
+            bytes: left.bytes.hull(right.bytes),
+            scope: left.scope.hull(right.scope),
+            ..left
+        };
+        self.len = len;
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! Ranges and amounts of bytes.
+
+use core::fmt;
+
+use crate::Align;
+
+/// A half-open range of bytes in a buffer, with `start <= end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bytes {
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Bytes {
+    pub const fn new(start: u64, end: u64) -> Self {
+        Self { start, end }
+    }
+
+    pub const fn len(self) -> u64 {
+        self.end - self.start
+    }
+
+    pub const fn is_empty(self) -> bool {
+        self.start >= self.end
+    }
+
+    #[inline]
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start.max(other.start) < self.end.min(other.end)
+    }
+
+    pub const fn covers(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+
+    /// The smallest range that covers both.
+    pub fn hull(self, other: Self) -> Self {
+        Self::new(self.start.min(other.start), self.end.max(other.end))
+    }
+
+    /// The part that lies within `other`, or an empty range.
+    #[inline]
+    pub fn within(self, other: Self) -> Self {
+        let start = self.start.max(other.start);
+        Self::new(start, self.end.min(other.end).max(start))
+    }
+
+    /// Every granule that the range touches, in a buffer whose last granule stops at `limit`.
+    #[inline]
+    pub fn outward(self, granule: Align, limit: u64) -> Self {
+        let end = granule.ceil(self.end).map_or(limit, |end| end.min(limit));
+        Self::new(granule.floor(self.start), end)
+    }
+
+    /// The granules that the range covers wholly, in a buffer whose last granule stops at `limit`.
+    #[inline]
+    pub fn inward(self, granule: Align, limit: u64) -> Self {
+        let end = if self.end == limit {
+            limit
+        } else {
+            granule.floor(self.end)
+        };
+        let start = granule.ceil(self.start).unwrap_or(self.end).min(self.end);
+        Self::new(start, end.max(start))
+    }
+}
+
+/// Shows a number of bytes as people read it, such as `512 B` or `1.5 GiB`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ByteSize(pub u64);
+
+impl fmt::Display for ByteSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 < 1024 {
+            return write!(f, "{} B", self.0);
+        }
+        let (mut whole, mut unit) = (self.0, "KiB");
+        for larger in ["MiB", "GiB", "TiB", "PiB", "EiB"] {
+            // Step up early where rounding would otherwise show 1024.0.
+            if whole < 1024 * 1024 - 51 {
+                break;
+            }
+            (whole, unit) = (whole / 1024, larger);
+        }
+        let tenths = (whole as u32 * 10 + 512) / 1024;
+        write!(f, "{}.{} {unit}", tenths / 10, tenths % 10)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::string::ToString;
+
+    use super::*;
+
+    #[test]
+    fn sizes_round_to_a_tenth_of_their_unit() {
+        for (bytes, text) in [
+            (1023, "1023 B"),
+            (1024, "1.0 KiB"),
+            (1536, "1.5 KiB"),
+            ((1 << 20) - 1, "1.0 MiB"),
+            (8 << 30, "8.0 GiB"),
+            (u64::MAX, "16.0 EiB"),
+        ] {
+            assert_eq!(ByteSize(bytes).to_string(), text);
+        }
+    }
+
+    #[test]
+    fn a_short_last_granule_counts_as_whole() {
+        let granule = Align::at_least(16);
+        assert_eq!(Bytes::new(3, 40).inward(granule, 40), Bytes::new(16, 40));
+        assert_eq!(Bytes::new(3, 39).inward(granule, 40), Bytes::new(16, 32));
+        assert_eq!(Bytes::new(17, 33).outward(granule, 40), Bytes::new(16, 40));
+        assert!(Bytes::new(3, 9).inward(granule, 40).is_empty());
+    }
+}

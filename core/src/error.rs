@@ -1,0 +1,292 @@
+//! Errors that name their cause.
+
+use core::fmt;
+
+use crate::backend::Fault;
+use crate::{ByteSize, Flags, Intent, Side};
+
+/// The result of a call on a memory or a buffer.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// Why a call failed. Handles stay valid and contents stay whole, unless the device was lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no room for an allocation.
+    OutOfMemory(Shortage),
+    /// The device cannot hold this much in one piece, however much is free.
+    TooLarge {
+        /// Bytes asked for.
+        requested: u64,
+        /// The most that one buffer can have.
+        limit: u64,
+    },
+    /// A number of elements is more bytes than can be counted.
+    Overflow {
+        /// Elements asked for.
+        len: usize,
+        /// Bytes in each.
+        element: usize,
+    },
+    /// A shape has more elements than can be counted.
+    ShapeOverflow {
+        /// The axis at which the count overflowed.
+        axis: usize,
+    },
+    /// A range of elements is reversed, or passes the end.
+    OutOfRange {
+        /// The range's first element.
+        start: usize,
+        /// One past its last.
+        end: usize,
+        /// How many elements there are.
+        len: usize,
+    },
+    /// An index passes the end of its axis.
+    OutsideAxis {
+        /// The axis, counted from the outermost.
+        axis: usize,
+        /// The index on it.
+        index: usize,
+        /// Its length.
+        len: usize,
+    },
+    /// A position or a size is not the multiple that it must be.
+    Misaligned {
+        /// What is misaligned.
+        what: &'static str,
+        /// Its value in bytes.
+        bytes: u64,
+        /// What that must be a multiple of.
+        multiple: u64,
+    },
+    /// No memory of this device matches the options.
+    NoSuchMemory {
+        /// The intent that was asked for.
+        intent: Intent,
+        /// The flags that were required.
+        required: Flags,
+        /// Which option could not be met.
+        unmet: &'static str,
+    },
+    /// A device-only buffer was asked for a host slice.
+    DeviceOnly,
+    /// Marking a range dirty would lose contents that are not on that side.
+    WouldLoseData {
+        /// The side that was being marked.
+        side: Side,
+        /// The first such byte of the buffer.
+        offset: u64,
+    },
+    /// The call would have had to wait, and may succeed later.
+    Busy(Busy),
+    /// A table of the memory's storage is full.
+    TableFull(Table),
+    /// The buffer behind a raw handle has been freed.
+    StaleHandle,
+    /// A queue, fence or handle belongs to another memory.
+    OtherMemory,
+    /// An argument makes no sense; this says what would.
+    Invalid(&'static str),
+    /// A self-check found this invariant broken.
+    Corrupt(&'static str),
+    /// The backend or its driver failed.
+    Backend(Fault),
+}
+
+/// Why an allocation found no room, with the numbers of the budget that it counts against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Shortage {
+    /// What ran out.
+    pub cause: Cause,
+    /// The name of the heap that was tried first.
+    pub heap: &'static str,
+    /// Bytes asked for, after padding.
+    pub requested: u64,
+    /// The budget.
+    pub total: u64,
+    /// Bytes in live buffers.
+    pub used: u64,
+    /// Bytes that are freed, but which the device may still be using.
+    pub pending: u64,
+    /// The largest free block in the heap.
+    pub largest_free: u64,
+}
+
+/// What ran out when an allocation failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The budget, or a fixed heap, has too few bytes left.
+    Budget,
+    /// There are enough bytes, but not in one piece.
+    Fragmentation,
+    /// Freed blocks are waiting for their fences.
+    FencesPending,
+    /// A table of the memory's storage is full.
+    Slots(Table),
+    /// The driver refused, although the budget had room.
+    DeviceLimit,
+}
+
+/// What a call would have had to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Busy {
+    /// The device has not finished with the memory.
+    InFlight,
+    /// Another thread, or the code that this interrupt preempted, is changing the same state.
+    Contended,
+    /// A new region is needed from the driver.
+    MustGrow,
+    /// A guard on the other side holds exclusive memory. Waiting does not help: drop it.
+    OtherSide,
+}
+
+/// A table of a memory's [`Storage`](crate::Storage).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Table {
+    /// Buffers, with their host halves, staging chunks and blocks.
+    Buffers,
+    /// Regions obtained from the backend.
+    Regions,
+    /// One buffer's ranges: each split takes one, and so does each live device guard.
+    Ranges,
+    /// Queues, including dropped ones that still have work.
+    Queues,
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Backend(fault)
+    }
+}
+
+impl core::error::Error for Error {}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::OutOfMemory(shortage) => shortage.fmt(f),
+            Self::TooLarge { requested, limit } => write!(
+                f,
+                "{requested} B is too large: one buffer can have at most {limit} B on this device"
+            ),
+            Self::Overflow { len, element } => {
+                write!(f, "the size of {len} elements of {element} B overflows")
+            }
+            Self::ShapeOverflow { axis } => write!(f, "the shape's size overflows at axis {axis}"),
+            Self::OutOfRange { start, end, len } => {
+                write!(
+                    f,
+                    "the range {start}..{end} does not lie within {len} elements"
+                )
+            }
+            Self::OutsideAxis { axis, index, len } => {
+                write!(
+                    f,
+                    "index {index} is outside axis {axis}, whose length is {len}"
+                )
+            }
+            Self::Misaligned {
+                what,
+                bytes,
+                multiple,
+            } => {
+                write!(
+                    f,
+                    "{what} is {bytes} B, which is not a multiple of {multiple} B"
+                )
+            }
+            Self::NoSuchMemory {
+                intent,
+                required,
+                unmet,
+            } => {
+                write!(
+                    f,
+                    "this device has no memory with {unmet} (asked for {intent:?}"
+                )?;
+                for (name, _) in required.iter_names() {
+                    write!(f, ", {name}")?;
+                }
+                f.write_str(")")
+            }
+            Self::DeviceOnly => {
+                f.write_str("a device-only buffer has no host slices; copy to or from it instead")
+            }
+            Self::WouldLoseData { side, offset } => write!(
+                f,
+                "byte {offset} is not current on the {side}, so marking it dirty there would lose data"
+            ),
+            Self::Busy(reason) => write!(f, "busy: {reason}"),
+            Self::TableFull(table) => write!(f, "the table of {table} is full"),
+            Self::StaleHandle => f.write_str("the handle's buffer has been freed"),
+            Self::OtherMemory => {
+                f.write_str("the queue, fence or handle belongs to another memory")
+            }
+            Self::Invalid(rule) => write!(f, "invalid argument: {rule}"),
+            Self::Corrupt(invariant) => write!(f, "broken invariant: {invariant}"),
+            Self::Backend(fault) => fault.fmt(f),
+        }
+    }
+}
+
+impl Shortage {
+    /// Bytes of the budget that are neither used nor pending.
+    pub const fn free(&self) -> u64 {
+        self.total
+            .saturating_sub(self.used)
+            .saturating_sub(self.pending)
+    }
+}
+
+impl fmt::Display for Shortage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "out of memory for {} B in heap `{}`: ",
+            self.requested, self.heap
+        )?;
+        match self.cause {
+            Cause::Budget => f.write_str("the budget has too little left"),
+            Cause::Fragmentation => f.write_str("the free memory is fragmented"),
+            Cause::FencesPending => f.write_str("freed blocks are waiting for their fences"),
+            Cause::Slots(table) => write!(f, "the table of {table} has no slot left"),
+            Cause::DeviceLimit => f.write_str("the driver refused"),
+        }?;
+        write!(
+            f,
+            " (budget {}, used {}, pending {}, free {}, largest free block {})",
+            ByteSize(self.total),
+            ByteSize(self.used),
+            ByteSize(self.pending),
+            ByteSize(self.free()),
+            ByteSize(self.largest_free),
+        )
+    }
+}
+
+impl fmt::Display for Busy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::InFlight => "the device has not finished with this memory",
+            Self::Contended => "another thread is changing the same state",
+            Self::MustGrow => "a new region is needed from the driver",
+            Self::OtherSide => "a guard on the other side holds this exclusive memory",
+        })
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Buffers => "buffers",
+            Self::Regions => "regions",
+            Self::Ranges => "one buffer's ranges",
+            Self::Queues => "queues",
+        })
+    }
+}

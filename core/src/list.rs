@@ -1,0 +1,103 @@
+//! The one kind of table that the core needs, with or without a heap.
+
+use core::ops::DerefMut;
+
+/// A vector with a limit on its length.
+pub trait List<T>: DerefMut<Target = [T]> + Send {
+    const EMPTY: Self;
+
+    /// How many more items fit.
+    fn spare(&self) -> usize;
+    /// Inserts before `index`. The caller has checked that there is room.
+    fn insert(&mut self, index: usize, item: T);
+    fn truncate(&mut self, len: usize);
+
+    /// Appends an item. The caller has checked that there is room.
+    fn push(&mut self, item: T) {
+        self.insert(self.len(), item);
+    }
+
+    fn retain(&mut self, mut keep: impl FnMut(&T) -> bool)
+    where
+        T: Copy,
+    {
+        let mut kept = 0;
+        for index in 0..self.len() {
+            if keep(&self[index]) {
+                self[kept] = self[index];
+                kept += 1;
+            }
+        }
+        self.truncate(kept);
+    }
+
+    fn remove(&mut self, items: core::ops::Range<usize>)
+    where
+        T: Copy,
+    {
+        let len = self.len() - items.len();
+        self.copy_within(items.end.., items.start);
+        self.truncate(len);
+    }
+}
+
+impl<T: Send, const N: usize> List<T> for heapless::Vec<T, N> {
+    const EMPTY: Self = Self::new();
+
+    fn spare(&self) -> usize {
+        N - self.len()
+    }
+
+    fn insert(&mut self, index: usize, item: T) {
+        let inserted = heapless::Vec::<T, N>::insert(self, index, item);
+        debug_assert!(inserted.is_ok());
+    }
+
+    fn truncate(&mut self, len: usize) {
+        heapless::Vec::<T, N>::truncate(self, len);
+    }
+}
+
+#[cfg(feature = "alloc")]
+pub use growing::Growing;
+
+#[cfg(feature = "alloc")]
+mod growing {
+    use alloc::vec::Vec;
+    use core::ops::{Deref, DerefMut};
+
+    /// A list on the heap that grows to at most `N` items, and keeps its capacity.
+    #[derive(Debug)]
+    pub struct Growing<T, const N: usize>(Vec<T>);
+
+    impl<T, const N: usize> Deref for Growing<T, N> {
+        type Target = [T];
+
+        fn deref(&self) -> &[T] {
+            &self.0
+        }
+    }
+
+    impl<T, const N: usize> DerefMut for Growing<T, N> {
+        fn deref_mut(&mut self) -> &mut [T] {
+            &mut self.0
+        }
+    }
+
+    impl<T: Send, const N: usize> super::List<T> for Growing<T, N> {
+        const EMPTY: Self = Self(Vec::new());
+
+        fn spare(&self) -> usize {
+            N - self.len()
+        }
+
+        fn insert(&mut self, index: usize, item: T) {
+            debug_assert!(self.len() < N);
+            self.0.insert(index, item);
+        }
+
+        fn truncate(&mut self, len: usize) {
+            self.0.truncate(len);
+        }
+    }
+}

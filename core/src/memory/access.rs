@@ -1,0 +1,186 @@
+//! The requests that the layers above make of a memory.
+
+use super::{Options, RecordId};
+use crate::backend::{Place, QueueId};
+use crate::bytes::Bytes;
+use crate::coherence::Mode;
+use crate::{Align, Side};
+
+/// What a call does when it cannot finish at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patience {
+    /// Says `Busy` rather than wait or obtain a region.
+    Now,
+    /// Says `Busy` rather than wait; it will be asked again.
+    Poll,
+    /// Waits.
+    Block,
+}
+
+/// Some bytes of a buffer, as a borrow of it gives them.
+///
+/// Safety rests on this: a window that is written stands for a unique borrow of its scope, and
+/// one that is read for at least a shared borrow, for as long as the access lasts.
+#[derive(Clone, Copy, Debug)]
+pub struct Window {
+    pub record: RecordId,
+    pub bytes: Bytes,
+    /// All that the borrow covers: the whole buffer, or one part of a split.
+    pub scope: Bytes,
+    /// Whether the borrow proves that no guard on the scope is alive.
+    pub unique: bool,
+}
+
+impl Window {
+    pub fn whole(record: RecordId, len: u64) -> Self {
+        let bytes = Bytes::new(0, len);
+        Self {
+            record,
+            bytes,
+            scope: bytes,
+            unique: false,
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.bytes.len()
+    }
+
+    /// The `len` bytes that start `offset` bytes in, which lie within this window.
+    pub fn part(self, offset: u64, len: u64) -> Self {
+        let start = self.bytes.start + offset;
+        self.narrowed(Bytes::new(start, start + len))
+    }
+
+    /// All but the first `offset` bytes.
+    pub fn after(self, offset: u64) -> Self {
+        self.part(offset, self.len() - offset)
+    }
+
+    pub fn narrowed(self, bytes: Bytes) -> Self {
+        debug_assert!(self.bytes.covers(bytes));
+        Self { bytes, ..self }
+    }
+}
+
+/// What is done with a window's bytes once they are current.
+#[derive(Clone, Copy, Debug)]
+pub enum Work<'a> {
+    /// The user gets a slice.
+    Slice,
+    /// A copy or a fill by the host gets a slice, even of a device-only buffer.
+    HostBytes,
+    /// The range stays open on the queue until its ticket is closed.
+    Guard,
+    /// The device fills them.
+    Fill(&'a [u8]),
+    /// The device copies into them, from a range that is open on the same queue.
+    Copy { from: Place, source: RecordId },
+    /// Nothing, except to wait until they have arrived.
+    Arrive,
+    /// The host half is freed.
+    DropHostHalf,
+}
+
+/// One use of a window by one side.
+#[derive(Clone, Copy, Debug)]
+pub struct Access<'a> {
+    pub window: Window,
+    pub side: Side,
+    pub mode: Mode,
+    /// Where transfers and device work go.
+    pub queue: QueueId,
+    pub work: Work<'a>,
+}
+
+impl<'a> Access<'a> {
+    pub fn host(window: Window, mode: Mode, work: Work<'a>) -> Self {
+        Self {
+            window,
+            side: Side::Host,
+            mode,
+            queue: QueueId::DOWNLOADS,
+            work,
+        }
+    }
+
+    pub fn device(window: Window, mode: Mode, queue: QueueId, work: Work<'a>) -> Self {
+        Self {
+            window,
+            side: Side::Device,
+            mode,
+            queue,
+            work,
+        }
+    }
+}
+
+/// An access that has begun.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    /// The window's first byte on the side that asked.
+    pub place: Place,
+    /// To be closed once the device work has been submitted.
+    pub ticket: Option<Ticket>,
+    /// Whether the host must say when it has finished, because the memory is exclusive.
+    pub leased: bool,
+}
+
+/// Names a range that is open on a queue. Numbers are never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket {
+    pub record: RecordId,
+    pub queue: QueueId,
+    pub number: u64,
+}
+
+/// Who an allocation is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    User,
+    /// Device memory that a copy needs for a moment.
+    Scratch,
+    /// A host half or a staging chunk.
+    Staging,
+}
+
+/// An allocation, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub len: u64,
+    pub options: Options,
+    pub purpose: Purpose,
+    /// The queue that will use it first, which lets it take a block whose free is pending.
+    pub queue: Option<QueueId>,
+}
+
+impl Request {
+    pub fn user(len: u64, options: Options, queue: Option<QueueId>) -> Self {
+        Self {
+            len,
+            options,
+            purpose: Purpose::User,
+            queue,
+        }
+    }
+
+    pub fn staging(len: u64, align: Align) -> Self {
+        let options = Options::pinned().align(align).unspecified();
+        Self {
+            len,
+            options,
+            purpose: Purpose::Staging,
+            queue: None,
+        }
+    }
+
+    pub fn scratch(len: u64) -> Self {
+        let options = Options::device_only().unspecified();
+        Self {
+            len,
+            options,
+            purpose: Purpose::Scratch,
+            queue: None,
+        }
+    }
+}

@@ -1,0 +1,392 @@
+//! A buffer's life in the books: placed, freed, pending, and retired or inherited.
+
+use super::regions::Site;
+use super::uses::Phase;
+use super::{Blocker, Books, Record, RecordId};
+use crate::backend::{Fault, Heap, Place, QueueId};
+use crate::coherence::Layout;
+use crate::list::List;
+use crate::memory::Ticket;
+use crate::memory::storage::Tables;
+use crate::{Align, Flags, Intent, Side, Table, Transfers};
+
+/// This many frees may be pending before an allocation that has room looks for finished ones.
+pub const FEW_PENDING: u32 = 64;
+/// How many pending frees an allocation on a queue considers taking.
+const HEIRS_CONSIDERED: usize = 8;
+
+/// An allocation, resolved to one heap.
+#[derive(Clone, Copy, Debug)]
+pub struct Need<'a> {
+    pub heap: &'a Heap,
+    pub heap_index: u8,
+    /// The length, padded to the heap's alignment.
+    pub size: u64,
+    pub align: Align,
+    pub layout: Layout,
+    pub zeroed: bool,
+    pub intent: Intent,
+    pub flags: Flags,
+    pub counted: bool,
+}
+
+impl Need<'_> {
+    pub fn is_dedicated(&self) -> bool {
+        self.flags.contains(Flags::DEDICATED)
+    }
+
+    /// The smallest region that holds the block wherever the backend puts it.
+    pub fn least_region(&self) -> u64 {
+        self.size + self.align.bytes().saturating_sub(self.heap.align.bytes())
+    }
+}
+
+/// Why the books alone could not place an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Miss {
+    Room,
+    Slots(Table),
+    /// The driver gave no region.
+    Refused,
+    /// Someone else is obtaining or releasing a region.
+    Contended,
+    /// There may be room, but finished frees or abandoned regions are piling up.
+    Untidy,
+}
+
+/// Which blocks an allocation may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Reuse {
+    /// It may take a pending block: first one that only this queue is using, and at last any.
+    pub queue: Option<QueueId>,
+    /// It tidies up first, if that is due.
+    pub tidy: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Counts {
+    pub allocations: u64,
+    pub frees: u64,
+    pub failures: u64,
+    /// Allocations that needed a new region.
+    pub growths: u64,
+}
+
+impl Counts {
+    pub const NONE: Self = Self {
+        allocations: 0,
+        frees: 0,
+        failures: 0,
+        growths: 0,
+    };
+}
+
+/// A list of records, linked through their `next`.
+#[derive(Clone, Copy, Debug)]
+pub struct Chain {
+    pub first: Option<RecordId>,
+    last: Option<RecordId>,
+    pub len: u32,
+}
+
+impl Chain {
+    pub const EMPTY: Self = Self {
+        first: None,
+        last: None,
+        len: 0,
+    };
+
+    #[inline]
+    fn push_front<S: Tables>(&mut self, records: &mut [Record<S>], id: RecordId) {
+        records[id.index()].next = self.first.replace(id);
+        self.last.get_or_insert(id);
+        self.len += 1;
+    }
+
+    fn push_back<S: Tables>(&mut self, records: &mut [Record<S>], id: RecordId) {
+        records[id.index()].next = None;
+        match self.last.replace(id) {
+            Some(last) => records[last.index()].next = Some(id),
+            None => self.first = Some(id),
+        }
+        self.len += 1;
+    }
+
+    /// Unlinks the record that follows `before`, or the first.
+    #[inline]
+    fn take_after<S: Tables>(
+        &mut self,
+        records: &mut [Record<S>],
+        before: Option<RecordId>,
+    ) -> Option<RecordId> {
+        let id = before.map_or(self.first, |before| records[before.index()].next)?;
+        let next = records[id.index()].next;
+        match before {
+            Some(before) => records[before.index()].next = next,
+            None => self.first = next,
+        }
+        if next.is_none() {
+            self.last = before;
+        }
+        self.len -= 1;
+        Some(id)
+    }
+}
+
+impl<S: Tables> Books<S> {
+    /// Places an allocation without help from the backend.
+    #[inline]
+    pub fn allocate(
+        &mut self,
+        need: &Need<'_>,
+        reuse: Reuse,
+    ) -> Result<Result<RecordId, Miss>, Fault> {
+        self.alive()?;
+        if need.size > 0
+            && reuse.tidy
+            && (self.pending.len >= self.pending_limit || self.regions.abandoned > 0)
+        {
+            return Ok(Err(Miss::Untidy));
+        }
+        if self.pending.len > 0 {
+            self.retire_oldest_if_finished();
+            if let Some(id) = reuse
+                .queue
+                .and_then(|queue| self.inherit(need, Some(queue)))
+            {
+                return Ok(Ok(id));
+            }
+        }
+        Ok(self.place(need, None).or_else(|miss| {
+            reuse
+                .queue
+                .and_then(|_| self.inherit(need, None))
+                .ok_or(miss)
+        }))
+    }
+
+    /// Enters a region that was obtained for `need`. The outer error means that it was not entered.
+    pub fn allocate_in_new(
+        &mut self,
+        need: &Need<'_>,
+        region: Place,
+        size: u64,
+    ) -> Result<Result<RecordId, Miss>, Miss> {
+        if !self.has_spare_record() && need.is_dedicated() {
+            return Err(Miss::Slots(Table::Buffers));
+        }
+        let dedicated = self.regions.add(need, region, size)?;
+        let placed = self.place(need, dedicated);
+        self.counts.growths += u64::from(placed.is_ok() && need.counted);
+        Ok(placed)
+    }
+
+    pub fn has_spare_record(&self) -> bool {
+        self.vacant.len > 0 || self.records.spare() > 0
+    }
+
+    /// Gives up one owner's part. If it was the last and a forgotten guard is still open, this
+    /// returns its ticket instead of freeing: close it and call [`Self::free`].
+    #[inline]
+    pub fn disown(&mut self, id: RecordId) -> Option<Ticket> {
+        let record = self.record(id);
+        if record.parts > 1 {
+            record.parts -= 1;
+            return None;
+        }
+        let open = record
+            .uses
+            .all()
+            .iter()
+            .find_map(|work| match work.blocker(id) {
+                Blocker::Open(ticket) => Some(ticket),
+                Blocker::Fenced(_) => None,
+            });
+        if open.is_none() {
+            self.free(id);
+        }
+        open
+    }
+
+    /// Frees a buffer: at once if the device has finished with it, or else pending.
+    #[inline]
+    pub fn free(&mut self, id: RecordId) {
+        let record = &mut self.records[id.index()];
+        record.uses.prune(&self.timelines);
+        self.counts.frees += u64::from(record.counted);
+        let (idle, host_half) = (record.uses.all().is_empty(), record.host_half);
+        self.stop_using(id);
+        if let Some(half) = host_half {
+            self.stop_using(half);
+        }
+        if idle {
+            self.retire(id);
+        } else {
+            self.pending.push_back(&mut self.records, id);
+        }
+    }
+
+    pub fn pending_frees(&self) -> u32 {
+        self.pending.len
+    }
+
+    /// Retires the oldest pending free if it has finished, or else moves it to the back.
+    pub fn revisit_pending(&mut self) -> bool {
+        let retired = self.retire_oldest_if_finished();
+        if !retired && let Some(id) = self.pending.take_after(&mut self.records, None) {
+            self.pending.push_back(&mut self.records, id);
+        }
+        // Doubling keeps the cost of these visits constant for each allocation.
+        self.pending_limit = self.pending.len.saturating_mul(2).max(FEW_PENDING);
+        retired
+    }
+
+    /// What the oldest pending free is waiting for, or was when it was last looked at.
+    pub fn oldest_pending(&self) -> Option<Blocker> {
+        let id = self.pending.first?;
+        self.records[id.index()]
+            .uses
+            .all()
+            .first()
+            .map(|work| work.blocker(id))
+    }
+
+    #[inline]
+    fn place(&mut self, need: &Need<'_>, dedicated: Option<Site>) -> Result<RecordId, Miss> {
+        if !self.has_spare_record() {
+            return Err(Miss::Slots(Table::Buffers));
+        }
+        let site = match dedicated {
+            None if need.size == 0 => None,
+            None if need.is_dedicated() => return Err(Miss::Room),
+            None => Some(self.regions.take(need)?),
+            dedicated => dedicated,
+        };
+        let id = self
+            .vacant
+            .take_after(&mut self.records, None)
+            .unwrap_or_else(|| self.add_record());
+        let record = self.record(id);
+        (record.site, record.heap) = (site, need.heap_index);
+        self.regions
+            .ledger(need.heap.budget)
+            .add_used(site.map_or(0, |site| site.size));
+        self.begin(id, need);
+        Ok(id)
+    }
+
+    #[cold]
+    fn add_record(&mut self) -> RecordId {
+        self.records.push(Record::VACANT);
+        RecordId(self.records.len() as u32 - 1)
+    }
+
+    #[inline]
+    fn begin(&mut self, id: RecordId, need: &Need<'_>) {
+        self.serial += 1;
+        self.counts.allocations += u64::from(need.counted);
+        let record = &mut self.records[id.index()];
+        record.coherence.reset(need.layout, need.zeroed);
+        record.serial = self.serial;
+        record.parts = 1;
+        record.leases = 0;
+        record.intent = need.intent;
+        record.flags = need.flags;
+        record.align = need.align.max(need.heap.align);
+        record.counted = need.counted;
+        record.last_side = Side::Host;
+        record.seen = [false; 2];
+        record.transfers = Transfers::NONE;
+    }
+
+    /// Takes over a pending buffer of about the right size, fences and all.
+    fn inherit(&mut self, need: &Need<'_>, only: Option<QueueId>) -> Option<RecordId> {
+        let (mut before, mut candidate) = (None, self.pending.first);
+        for _ in 0..HEIRS_CONSIDERED {
+            let id = candidate?;
+            if self.suits(id, need, only) {
+                self.pending.take_after(&mut self.records, before);
+                self.revive(id, need);
+                return Some(id);
+            }
+            (before, candidate) = (candidate, self.record(id).next);
+        }
+        None
+    }
+
+    fn suits(&mut self, id: RecordId, need: &Need<'_>, only: Option<QueueId>) -> bool {
+        let record = &self.records[id.index()];
+        let Some(site) = record.site else {
+            return false;
+        };
+        // The host half comes along, since a transfer may be using it, so it must suit as well.
+        let half_suits = |half: RecordId| {
+            let layout = self.records[half.index()].coherence.layout();
+            need.intent != Intent::DeviceOnly
+                && layout.len >= need.layout.len
+                && self.records[half.index()].align >= need.align
+        };
+        record.heap == need.heap_index
+            && !record.flags.union(need.flags).contains(Flags::DEDICATED)
+            && (need.size..=need.size + need.size / 4).contains(&site.size)
+            && record.host_half.is_none_or(half_suits)
+            && record.uses.all().iter().all(|work| {
+                work.phase == Phase::Fenced && only.is_none_or(|queue| work.queue == queue)
+            })
+            && self.regions.is_aligned(&site, need.align)
+    }
+
+    fn revive(&mut self, id: RecordId, need: &Need<'_>) {
+        for id in [Some(id), self.record(id).host_half].into_iter().flatten() {
+            let record = &mut self.records[id.index()];
+            record.parts = 1;
+            if let Some(site) = &record.site {
+                let ledger = self.regions.ledger_of(site);
+                ledger.pending -= site.size;
+                ledger.add_used(site.size);
+            }
+        }
+        self.begin(id, need);
+        let record = self.record(id);
+        record.uses.bequeath(record.coherence.whole());
+    }
+
+    #[inline]
+    fn stop_using(&mut self, id: RecordId) {
+        let record = &mut self.records[id.index()];
+        record.parts = 0;
+        if let Some(site) = &record.site {
+            let ledger = self.regions.ledger_of(site);
+            ledger.used -= site.size;
+            ledger.pending += site.size;
+        }
+    }
+
+    fn retire_oldest_if_finished(&mut self) -> bool {
+        let Some(id) = self.pending.first else {
+            return false;
+        };
+        let uses = &mut self.records[id.index()].uses;
+        uses.prune(&self.timelines);
+        let finished = uses.all().is_empty();
+        if finished {
+            self.pending.take_after(&mut self.records, None);
+            self.retire(id);
+        }
+        finished
+    }
+
+    #[inline]
+    fn retire(&mut self, id: RecordId) {
+        let mut next = Some(id);
+        while let Some(id) = next {
+            let record = &mut self.records[id.index()];
+            next = record.host_half.take();
+            if let Some(site) = record.site.take() {
+                self.regions.ledger_of(&site).pending -= site.size;
+                self.regions.give_back(&site);
+            }
+            self.vacant.push_front(&mut self.records, id);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Everything behind a memory's lock. Nothing here waits, copies or calls a backend.
+
+mod decide;
+mod lifecycle;
+mod record;
+mod regions;
+mod timelines;
+mod uses;
+mod validate;
+
+pub use decide::{Action, Job, Task};
+use lifecycle::{Chain, Counts};
+pub use lifecycle::{Miss, Need, Reuse};
+use record::Record;
+pub use record::{Location, RecordId, Whereabouts};
+use regions::Regions;
+pub use regions::{Growth, MAX_ALIGN, MAX_REGION};
+use timelines::Timelines;
+pub use uses::Blocker;
+
+use super::storage::Tables;
+use super::{Ticket, Transfers};
+use crate::backend::{Fault, Mark};
+use crate::list::List;
+
+pub struct Books<S: Tables> {
+    records: S::Buffers<Record<S>>,
+    /// Records that describe no buffer.
+    vacant: Chain,
+    /// Freed buffers that the device may still be using, oldest first.
+    pending: Chain,
+    /// How long `pending` may get before an allocation looks for finished frees.
+    pending_limit: u32,
+    pub regions: Regions<S>,
+    pub timelines: Timelines<S>,
+    /// The last number given to a buffer or a ticket.
+    serial: u64,
+    pub counts: Counts,
+    pub transfers: Transfers,
+    pub pressure_threshold: f64,
+    /// Set for good when the device is lost.
+    pub lost: Option<Fault>,
+}
+
+impl<S: Tables> Books<S> {
+    pub const EMPTY: Self = Self {
+        records: List::EMPTY,
+        vacant: Chain::EMPTY,
+        pending: Chain::EMPTY,
+        pending_limit: lifecycle::FEW_PENDING,
+        regions: Regions::EMPTY,
+        timelines: Timelines::EMPTY,
+        serial: 0,
+        counts: Counts::NONE,
+        transfers: Transfers::NONE,
+        pressure_threshold: 85.0,
+        lost: None,
+    };
+
+    #[inline]
+    pub fn alive(&self) -> Result<(), Fault> {
+        self.lost.map_or(Ok(()), Err)
+    }
+
+    #[inline]
+    pub fn record(&mut self, id: RecordId) -> &mut Record<S> {
+        &mut self.records[id.index()]
+    }
+
+    /// The record of the live buffer with this serial number.
+    pub fn live_record(&self, id: RecordId, serial: u64) -> Option<&Record<S>> {
+        self.records
+            .get(id.index())
+            .filter(|record| record.parts > 0 && record.serial == serial)
+    }
+
+    /// Fences an open range with a mark that was recorded after its work was submitted. Does
+    /// nothing if someone else has closed it.
+    pub fn close(&mut self, ticket: Ticket, mark: Mark) {
+        if self.records[ticket.record.index()]
+            .uses
+            .close(ticket.number, mark.value)
+        {
+            self.timelines.get_mut(ticket.queue).open -= 1;
+        }
+    }
+}

@@ -1,0 +1,453 @@
+//! The regions held from the backend, the pools over them, and the budgets they count against.
+
+use super::{Miss, Need};
+use crate::backend::{Budget, Place};
+use crate::list::List;
+use crate::memory::storage::{Slots, Tables};
+use crate::pool::{self, Block, Placer, PoolError, PoolStats};
+use crate::{Align, Table, Usage};
+
+// Some devices have no addresses, so pools place made-up ones: the region's index on top, and
+// below it the low bits of a real address, which keeps alignment absolute.
+const INDEX_SHIFT: u32 = 48;
+/// The largest alignment that made-up addresses preserve.
+pub const MAX_ALIGN: Align = Align::at_least(1 << 40);
+/// The largest region that made-up addresses have room for.
+pub const MAX_REGION: u64 = 1 << (INDEX_SHIFT - 1);
+
+/// Where a buffer's bytes are.
+#[derive(Clone, Copy, Debug)]
+pub struct Site {
+    region: u16,
+    offset: u64,
+    pub size: u64,
+    /// Absent where the region is dedicated.
+    block: Option<Block>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Region {
+    place: Place,
+    size: u64,
+    /// The made-up address of its first byte.
+    base: u64,
+    /// Its size without the misaligned ends of a fixed heap.
+    reserved: u64,
+    budget: Budget,
+    fixed: bool,
+    blocks: u32,
+    /// Its pool and its handle there, unless it is dedicated.
+    pooled: Option<(u8, pool::Region)>,
+}
+
+struct HeapPool<S: Tables> {
+    heap: u8,
+    placer: Placer,
+    slots: S::Slots,
+}
+
+impl<S: Tables> HeapPool<S> {
+    /// Runs a call that may need slots, adding some if it does and they can be added.
+    #[inline]
+    fn with_slots<R>(
+        &mut self,
+        call: impl Fn(&mut Placer, &mut [pool::Slot]) -> Result<R, PoolError>,
+    ) -> Result<R, Miss> {
+        loop {
+            match call(&mut self.placer, self.slots.get()) {
+                Ok(done) => return Ok(done),
+                Err(PoolError::OutOfSlots { .. }) if self.slots.grow() => {}
+                Err(PoolError::OutOfSlots { .. }) => return Err(Miss::Slots(Table::Buffers)),
+                Err(_) => return Err(Miss::Room),
+            }
+        }
+    }
+}
+
+/// The bytes that count against one budget.
+#[derive(Clone, Copy, Debug)]
+pub struct Ledger {
+    pub used: u64,
+    pub pending: u64,
+    reserved: u64,
+    /// Regions that are being obtained or given back outside the lock.
+    in_transit: u64,
+    peak_used: u64,
+    peak_reserved: u64,
+}
+
+impl Ledger {
+    const NEW: Self = Self {
+        used: 0,
+        pending: 0,
+        reserved: 0,
+        in_transit: 0,
+        peak_used: 0,
+        peak_reserved: 0,
+    };
+
+    #[inline]
+    pub fn add_used(&mut self, bytes: u64) {
+        self.used += bytes;
+        self.peak_used = self.peak_used.max(self.used);
+    }
+
+    pub fn reset_peaks(&mut self) {
+        (self.peak_used, self.peak_reserved) = (self.used, self.reserved);
+    }
+
+    pub fn usage(&self, total: u64) -> Usage {
+        let Self {
+            used,
+            pending,
+            reserved,
+            peak_used,
+            peak_reserved,
+            ..
+        } = *self;
+        Usage {
+            total,
+            used,
+            pending,
+            free: reserved - used - pending,
+            reserved,
+            peak_used,
+            peak_reserved,
+        }
+    }
+}
+
+/// Leave to obtain one region of between `least` and `size` bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Growth {
+    pub least: u64,
+    pub size: u64,
+}
+
+/// A region that has left the books, and must go back to the backend.
+#[derive(Clone, Copy, Debug)]
+pub struct Spent {
+    pub place: Place,
+    pub size: u64,
+    budget: Budget,
+}
+
+pub struct Regions<S: Tables> {
+    table: S::Regions<Option<Region>>,
+    pools: S::Regions<HeapPool<S>>,
+    ledgers: [Ledger; 2],
+    /// The heaps that someone is growing, as a bit set.
+    growing: u16,
+    /// Dedicated regions whose buffer has gone. `Drop` leaves them, since a driver may wait.
+    pub abandoned: u32,
+}
+
+impl<S: Tables> Regions<S> {
+    pub const EMPTY: Self = Self {
+        table: List::EMPTY,
+        pools: List::EMPTY,
+        ledgers: [Ledger::NEW; 2],
+        growing: 0,
+        abandoned: 0,
+    };
+
+    #[inline]
+    pub fn ledger(&mut self, budget: Budget) -> &mut Ledger {
+        &mut self.ledgers[budget as usize]
+    }
+
+    #[inline]
+    pub fn ledger_of(&mut self, site: &Site) -> &mut Ledger {
+        let budget = self.region(site).budget;
+        self.ledger(budget)
+    }
+
+    /// The first byte of a site.
+    #[inline]
+    pub fn place(&mut self, site: &Site) -> Place {
+        self.region(site).place.at(site.offset)
+    }
+
+    /// The region that a site is in, and its size.
+    pub fn around(&mut self, site: &Site) -> (&mut Place, u64) {
+        let region = self.region(site);
+        (&mut region.place, region.size)
+    }
+
+    pub fn is_aligned(&mut self, site: &Site, align: Align) -> bool {
+        align.divides(self.region(site).base + site.offset)
+    }
+
+    pub fn pool_stats(&mut self, heap: u8) -> PoolStats {
+        let pool = self.pools.iter_mut().find(|pool| pool.heap == heap);
+        pool.map(|pool| pool.placer.stats(pool.slots.get()))
+            .unwrap_or_default()
+    }
+
+    /// Takes a block from a heap's pool.
+    #[inline]
+    pub fn take(&mut self, need: &Need<'_>) -> Result<Site, Miss> {
+        let pool = self
+            .pools
+            .iter_mut()
+            .find(|pool| pool.heap == need.heap_index)
+            .ok_or(Miss::Room)?;
+        let block = pool.with_slots(|placer, slots| placer.alloc(slots, need.size, need.align))?;
+        let mut site = Site {
+            region: (block.start() >> INDEX_SHIFT) as u16,
+            offset: 0,
+            size: need.size,
+            block: Some(block),
+        };
+        let region = self.region(&site);
+        region.blocks += 1;
+        site.offset = block.start() - region.base;
+        Ok(site)
+    }
+
+    #[inline]
+    pub fn give_back(&mut self, site: &Site) {
+        let region = self.region(site);
+        region.blocks -= 1;
+        match region.pooled.zip(site.block) {
+            Some(((pool, _), block)) => {
+                let pool = &mut self.pools[usize::from(pool)];
+                let freed = pool.placer.free(pool.slots.get(), block);
+                debug_assert!(freed.is_ok());
+            }
+            None => self.abandoned += 1,
+        }
+    }
+
+    /// Sets aside budget for a region that can hold `need`. `wanted` chooses its size from the
+    /// bytes that the heap holds and those left of `limit`.
+    pub fn begin_growth(
+        &mut self,
+        need: &Need<'_>,
+        limit: u64,
+        wanted: impl FnOnce(u64, u64) -> u64,
+    ) -> Result<Growth, Miss> {
+        let heap = need.heap;
+        let held = self.pool_stats(need.heap_index).reserved;
+        let ledger = *self.ledger(heap.budget);
+        let left = limit.saturating_sub(ledger.reserved + ledger.in_transit);
+        let least = if heap.fixed {
+            heap.largest_region
+        } else {
+            need.least_region()
+        };
+        if self.growing & 1 << need.heap_index != 0 || (least > left && ledger.in_transit > 0) {
+            return Err(Miss::Contended);
+        }
+        if least > left || (heap.fixed && held > 0) {
+            return Err(Miss::Room);
+        }
+        self.vacancy()?;
+        let most = left.min(heap.largest_region).min(MAX_REGION);
+        let spare = if need.is_dedicated() {
+            0
+        } else {
+            wanted(held, left)
+        };
+        let size = heap.align.floor(spare.min(most)).max(least);
+        self.growing |= 1 << need.heap_index;
+        self.ledger(heap.budget).in_transit += size;
+        Ok(Growth { least, size })
+    }
+
+    pub fn end_growth(&mut self, need: &Need<'_>, growth: Growth) {
+        self.growing &= !(1 << need.heap_index);
+        self.ledger(need.heap.budget).in_transit -= growth.size;
+    }
+
+    /// Enters a new region. If it is dedicated, this returns its one site.
+    pub fn add(&mut self, need: &Need<'_>, place: Place, size: u64) -> Result<Option<Site>, Miss> {
+        let heap = need.heap;
+        let index = self.vacancy()?;
+        let anchor = place
+            .address
+            .or(place.host.map(|host| host.addr().get() as u64))
+            .unwrap_or(0);
+        let base = (index as u64) << INDEX_SHIFT | (anchor - MAX_ALIGN.floor(anchor));
+        let mut region = Region {
+            place,
+            size,
+            base,
+            reserved: size,
+            budget: heap.budget,
+            fixed: heap.fixed,
+            blocks: 0,
+            pooled: None,
+        };
+        let mut site = None;
+        if need.is_dedicated() {
+            let offset = need.align.ceil(base).ok_or(Miss::Room)? - base;
+            if offset + need.size > size {
+                return Err(Miss::Room);
+            }
+            site = Some(Site {
+                region: index as u16,
+                offset,
+                size,
+                block: None,
+            });
+            region.blocks = 1;
+        } else {
+            let pool_index = self.pool_for(need)?;
+            let pool = &mut self.pools[pool_index];
+            let before = pool.placer.stats(pool.slots.get()).reserved;
+            let handle =
+                pool.with_slots(|placer, slots| placer.add_region(slots, base..base + size))?;
+            region.reserved = pool.placer.stats(pool.slots.get()).reserved - before;
+            region.pooled = Some((pool_index as u8, handle));
+        }
+        let ledger = self.ledger(heap.budget);
+        ledger.reserved += region.reserved;
+        ledger.peak_reserved = ledger.peak_reserved.max(ledger.reserved);
+        match self.table.get_mut(index) {
+            Some(entry) => *entry = Some(region),
+            None => self.table.push(Some(region)),
+        }
+        Ok(site)
+    }
+
+    /// Takes a region with no blocks off the books: an abandoned one, or if `pooled_too`, any.
+    pub fn remove_idle(&mut self, pooled_too: bool) -> Option<Spent> {
+        let idle = |region: &mut Region| {
+            region.blocks == 0 && !region.fixed && (pooled_too || region.pooled.is_none())
+        };
+        let region = self
+            .table
+            .iter_mut()
+            .find_map(|entry| entry.take_if(idle))?;
+        match region.pooled {
+            Some((pool, handle)) => {
+                let pool = &mut self.pools[usize::from(pool)];
+                let released = pool.placer.release_region(pool.slots.get(), handle);
+                debug_assert!(released.is_ok());
+            }
+            None => self.abandoned -= 1,
+        }
+        let ledger = self.ledger(region.budget);
+        ledger.reserved -= region.reserved;
+        ledger.in_transit += region.size;
+        Some(Spent {
+            place: region.place,
+            size: region.size,
+            budget: region.budget,
+        })
+    }
+
+    pub fn released(&mut self, spent: Spent) {
+        self.ledger(spent.budget).in_transit -= spent.size;
+    }
+
+    /// Takes any region, blocks or not, without keeping the books: the memory is going away.
+    pub fn dismantle(&mut self) -> Option<(Place, u64)> {
+        self.table
+            .iter_mut()
+            .find_map(Option::take)
+            .map(|region| (region.place, region.size))
+    }
+
+    /// The largest region that could be obtained after releasing the idle ones.
+    pub fn headroom(&mut self, budget: Budget, limit: u64) -> u64 {
+        let stays = |region: &&Region| region.blocks > 0 || region.fixed;
+        let kept = || self.table.iter().flatten().filter(stays);
+        if kept().count() == self.table.len() + self.table.spare() {
+            return 0;
+        }
+        limit.saturating_sub(
+            kept()
+                .filter(|region| region.budget == budget)
+                .map(|region| region.reserved)
+                .sum(),
+        )
+    }
+
+    /// Checks the regions against the sites that the records hold, and whether each is pending.
+    pub fn validate(
+        &mut self,
+        sites: impl Iterator<Item = (Site, bool)> + Clone,
+    ) -> Result<(), &'static str> {
+        let mut sums = [[0; 3]; 2];
+        let mut pooled = 0;
+        for (site, pending) in sites.clone() {
+            let region = self.table.get(usize::from(site.region)).copied().flatten();
+            let region = region.ok_or("a buffer lies in a live region")?;
+            sums[region.budget as usize][usize::from(pending)] += site.size;
+            pooled += site.block.map_or(0, |block| block.size());
+        }
+        for region in self.table.iter().flatten() {
+            sums[region.budget as usize][2] += region.reserved;
+        }
+        if sums
+            != self
+                .ledgers
+                .map(|ledger| [ledger.used, ledger.pending, ledger.reserved])
+        {
+            return Err("used, pending and reserved bytes are those of the buffers and regions");
+        }
+        if self
+            .table
+            .iter()
+            .flatten()
+            .map(|region| region.blocks as usize)
+            .sum::<usize>()
+            != sites.count()
+        {
+            return Err("regions count their buffers");
+        }
+        let mut placed = 0;
+        for pool in self.pools.iter_mut() {
+            pool.placer.validate(pool.slots.get())?;
+            placed += pool.placer.stats(pool.slots.get()).used;
+        }
+        if placed == pooled {
+            Ok(())
+        } else {
+            Err("every block in a pool belongs to a buffer")
+        }
+    }
+
+    #[inline]
+    fn region(&mut self, site: &Site) -> &mut Region {
+        self.table[usize::from(site.region)]
+            .as_mut()
+            .expect("a region outlives its blocks")
+    }
+
+    fn vacancy(&self) -> Result<usize, Miss> {
+        let end = (self.table.spare() > 0).then_some(self.table.len());
+        let index = self.table.iter().position(Option::is_none).or(end);
+        index
+            .filter(|&index| index < usize::from(u16::MAX))
+            .ok_or(Miss::Slots(Table::Regions))
+    }
+
+    fn pool_for(&mut self, need: &Need<'_>) -> Result<usize, Miss> {
+        if let Some(index) = self
+            .pools
+            .iter()
+            .position(|pool| pool.heap == need.heap_index)
+        {
+            return Ok(index);
+        }
+        let fresh = || HeapPool {
+            heap: need.heap_index,
+            placer: Placer::new(need.heap.align),
+            slots: Slots::EMPTY,
+        };
+        if self.pools.spare() > 0 {
+            self.pools.push(fresh());
+            return Ok(self.pools.len() - 1);
+        }
+        let empty = self
+            .pools
+            .iter_mut()
+            .position(|pool| pool.placer.stats(pool.slots.get()).reserved == 0);
+        let index = empty.ok_or(Miss::Slots(Table::Regions))?;
+        self.pools[index] = fresh();
+        Ok(index)
+    }
+}

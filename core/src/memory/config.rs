@@ -1,0 +1,98 @@
+//! The settings of a whole memory.
+
+use crate::Align;
+use crate::backend::{Budget, Device};
+
+/// The settings of a memory. The defaults suit a desktop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Config {
+    budget: Option<u64>,
+    host_budget: Option<u64>,
+    region_size: Option<u64>,
+    pub(super) granule: Align,
+    pub(super) split_granule: Align,
+    pub(super) staging_chunk: u64,
+}
+
+impl Config {
+    const FIRST_REGION: u64 = 2 << 20;
+    const LARGEST_SPARE_REGION: u64 = 256 << 20;
+
+    /// The defaults.
+    pub const fn new() -> Self {
+        Self {
+            budget: None,
+            host_budget: None,
+            region_size: None,
+            granule: Align::at_least(256),
+            split_granule: Align::ONE,
+            staging_chunk: 1 << 20,
+        }
+    }
+
+    /// The most device memory to hold; by default the device's capacity. Where both sides share
+    /// one DRAM, host halves count against it too.
+    pub const fn budget(mut self, bytes: u64) -> Self {
+        self.budget = Some(bytes);
+        self
+    }
+
+    /// The most host memory to pin beside a device that has its own.
+    pub const fn host_budget(mut self, bytes: u64) -> Self {
+        self.host_budget = Some(bytes);
+        self
+    }
+
+    /// How many bytes to ask the backend for at a time, unless one buffer needs more. By default
+    /// a heap starts with 2 MiB and doubles, in steps of at most 256 MiB.
+    pub const fn region_size(mut self, bytes: u64) -> Self {
+        self.region_size = Some(bytes);
+        self
+    }
+
+    /// The unit in which stale bytes are tracked; by default 256 B. Maintained memory always uses
+    /// its cache line.
+    pub const fn granule(mut self, granule: Align) -> Self {
+        self.granule = granule;
+        self
+    }
+
+    /// Refuses splits off this multiple as well as off the granule, so that a program finds out
+    /// here what a device with longer cache lines would refuse.
+    pub const fn split_granule(mut self, granule: Align) -> Self {
+        self.split_granule = granule;
+        self
+    }
+
+    /// The size of the two chunks through which a copy reaches memory that has no host half; by
+    /// default 1 MiB. Smaller ones are used where there is no room for these.
+    pub const fn staging_chunk(mut self, bytes: u64) -> Self {
+        self.staging_chunk = bytes;
+        self
+    }
+
+    pub(super) fn limit(&self, budget: Budget, device: &Device<'_>) -> u64 {
+        match budget {
+            Budget::Device => self.budget.unwrap_or(device.capacity),
+            Budget::Host => self.host_budget.unwrap_or(device.host_capacity),
+        }
+    }
+
+    /// The size for the next region of a heap that holds `held` bytes. Half of what is `left` of
+    /// the budget stays free for the other heaps.
+    pub(super) fn next_region(&self, held: u64, left: u64, limit: u64) -> u64 {
+        self.region_size.unwrap_or_else(|| {
+            let first = Self::FIRST_REGION.min(limit / 8);
+            held.min(Self::LARGEST_SPARE_REGION)
+                .min(left / 2)
+                .max(first)
+        })
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,156 @@
+//! Bringing a window up to date on one side, and beginning an access to it.
+
+use super::{Allocate, Manager, Queues};
+use crate::backend::{Backend, QueueId};
+use crate::coherence::Mode;
+use crate::memory::access::Grant;
+use crate::memory::books::{Action, Blocker};
+use crate::memory::{Access, Patience, RecordId, Request, Ticket, Window, Work};
+use crate::{Busy, Error, Lock, Result, Side, Storage, Table};
+
+pub trait Acquire {
+    /// Begins an access. After `Busy` or any other error the books are true, and it may be retried.
+    fn acquire(&self, access: &Access<'_>, patience: Patience) -> Result<Grant>;
+    /// The host has finished with a leased slice.
+    fn end_lease(&self, record: RecordId);
+    /// Prepares a split of a uniquely borrowed window at byte `at` of the buffer, strictly inside it.
+    fn split(&self, window: &Window, at: u64) -> Result<()>;
+    /// The buffer has one more owner.
+    fn add_owner(&self, record: RecordId) -> Result<()>;
+}
+
+impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
+    #[inline]
+    fn acquire(&self, access: &Access<'_>, patience: Patience) -> Result<Grant> {
+        let mut steps = None;
+        let granted = self.drive(access, patience, &mut steps);
+        if let Some(ticket) = steps {
+            // If this fails too, the range stays open, and the next access fences it.
+            _ = self.settle(Blocker::Open(ticket), patience);
+        }
+        if access.side == Side::Device {
+            self.backend.barrier();
+        }
+        granted
+    }
+
+    fn end_lease(&self, record: RecordId) {
+        self.books.with(|books| {
+            let leases = &mut books.record(record).leases;
+            // A count that has saturated stays, since it no longer says how many are left.
+            *leases -= u32::from(*leases != u32::MAX);
+        });
+    }
+
+    fn split(&self, window: &Window, at: u64) -> Result<()> {
+        let place = self.books.with(|books| {
+            books
+                .alive()
+                .map(|()| books.record(window.record).locate(window.scope))
+        })?;
+        let granule = place.granule.max(self.config.split_granule);
+        if !granule.divides(at) {
+            return Err(Error::Misaligned {
+                what: "the split's offset",
+                bytes: at,
+                multiple: granule.bytes(),
+            });
+        }
+        let mut gathered = false;
+        loop {
+            match self.books.with(|books| books.split(window, at)) {
+                Err(Error::Busy(Busy::Contended)) => self.give_way(Patience::Block)?,
+                // Writing the whole scope on one side makes one range of it, which frees slots.
+                Err(Error::TableFull(Table::Ranges))
+                    if !gathered && place.len < window.scope.len() =>
+                {
+                    let scope = Window {
+                        bytes: window.scope,
+                        ..*window
+                    };
+                    let mut gather =
+                        Access::device(scope, Mode::Write, QueueId::TRANSFERS, Work::Arrive);
+                    if place.side == Side::Host {
+                        gather = Access::host(scope, Mode::Write, Work::HostBytes);
+                    }
+                    if self.acquire(&gather, Patience::Block)?.leased {
+                        self.end_lease(window.record);
+                    }
+                    gathered = true;
+                }
+                done => return done,
+            }
+        }
+    }
+
+    fn add_owner(&self, record: RecordId) -> Result<()> {
+        self.books.with(|books| {
+            let parts = &mut books.record(record).parts;
+            *parts = parts
+                .checked_add(1)
+                .ok_or(Error::TableFull(Table::Ranges))?;
+            Ok(())
+        })
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    #[inline]
+    fn drive(
+        &self,
+        access: &Access<'_>,
+        patience: Patience,
+        steps: &mut Option<Ticket>,
+    ) -> Result<Grant> {
+        loop {
+            match self.books.with(|books| books.decide(access, steps)) {
+                Ok(Action::Done(grant)) => return Ok(grant),
+                Ok(action) => {
+                    if let Some(grant) = self.act(access, &action, patience)? {
+                        return Ok(grant);
+                    }
+                }
+                Err(Error::Busy(Busy::Contended)) => self.give_way(patience)?,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn act(
+        &self,
+        access: &Access<'_>,
+        action: &Action<'_>,
+        patience: Patience,
+    ) -> Result<Option<Grant>> {
+        let record = access.window.record;
+        match *action {
+            Action::Done(grant) => return Ok(Some(grant)),
+            Action::Again => {}
+            Action::MakeHostHalf { len, align } => {
+                let half = self.allocate(&Request::staging(len, align), patience)?;
+                self.books
+                    .with(|books| books.attach_host_half(record, half));
+            }
+            Action::Settle(Blocker::Fenced(mark), Some(queue)) => {
+                self.follow(queue, mark, patience)?;
+                self.books.with(|books| {
+                    let serial = books.timelines.get_mut(queue).serial;
+                    books.record(record).uses.ordered(mark, serial);
+                });
+            }
+            Action::Settle(blocker, _) => self.settle(blocker, patience)?,
+            Action::Perform(ref job) => {
+                let outcome = self.perform(access.queue, job);
+                self.books
+                    .with(|books| books.finish(access, job, outcome.ok()));
+                if outcome.is_err()
+                    && let Some(ticket) = job.grant.and_then(|grant| grant.ticket)
+                {
+                    _ = self.settle(Blocker::Open(ticket), patience);
+                }
+                return outcome.map(|_| job.grant);
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,339 @@
+//! Finding room: in a pool, among finished frees, in a new region, or after a wait.
+
+use super::Manager;
+use crate::backend::{Backend, Fault, FaultKind};
+use crate::coherence::{Layout, MAX_LEN};
+use crate::memory::access::Purpose;
+use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Reuse};
+use crate::memory::{Patience, RecordId, Request};
+use crate::{Busy, Cause, Error, Lock, Result, Sharing, Shortage, Side, Storage, Table};
+
+const _: () = assert!(MAX_REGION <= MAX_LEN);
+
+pub trait Allocate {
+    fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId>;
+    /// Gives up one owner's part of a buffer; the last frees it. Never waits.
+    fn free(&self, record: RecordId);
+    /// Retires the pending frees that have finished, and says whether there were any.
+    fn reclaim(&self) -> Result<bool>;
+    /// Gives idle regions back to the backend, and returns their bytes.
+    fn trim(&self) -> Result<u64>;
+}
+
+impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
+    #[inline]
+    fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId> {
+        let Some(heap) = self.next_heap(request, 0) else {
+            return Err(request.options.refusal(self.backend.heaps()));
+        };
+        let reuse = Reuse {
+            queue: request.queue,
+            tidy: patience != Patience::Now,
+        };
+        if let Ok(need) = self.need(request, heap)
+            && let Ok(id) = self.books.with(|books| books.allocate(&need, reuse))?
+        {
+            return self.if_aligned(id, &need);
+        }
+        self.allocate_slowly(request, patience)
+            .inspect_err(|error| {
+                if request.purpose == Purpose::User
+                    && matches!(error, Error::OutOfMemory(_) | Error::TooLarge { .. })
+                {
+                    self.books.with(|books| books.counts.failures += 1);
+                }
+            })
+    }
+
+    #[inline]
+    fn free(&self, record: RecordId) {
+        while let Some(forgotten) = self.books.with(|books| books.disown(record)) {
+            if self
+                .settle(Blocker::Open(forgotten), Patience::Now)
+                .is_err()
+            {
+                // It stays pending until a fence can be recorded, or for ever.
+                return self.books.with(|books| books.free(record));
+            }
+        }
+    }
+
+    fn reclaim(&self) -> Result<bool> {
+        let pending = self
+            .books
+            .with(|books| books.alive().map(|()| books.pending_frees()))?;
+        if pending > 0 {
+            self.poll_all()?;
+        }
+        Ok((0..pending).fold(false, |any, _| {
+            self.books.with(|books| books.revisit_pending()) | any
+        }))
+    }
+
+    fn trim(&self) -> Result<u64> {
+        self.reclaim()?;
+        Ok(self.release_idle(true))
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    #[inline]
+    fn next_heap(&self, request: &Request, tried: u16) -> Option<u8> {
+        let heaps = self.backend.heaps();
+        match request.purpose {
+            Purpose::Staging => (0..16)
+                .zip(heaps)
+                .find(|&(index, heap)| heap.staging && tried & 1 << index == 0)
+                .map(|(index, _)| index),
+            Purpose::User | Purpose::Scratch => request.options.best_heap(heaps, tried),
+        }
+    }
+
+    #[inline]
+    fn need(&self, request: &Request, heap_index: u8) -> Result<Need<'_>> {
+        let Request { len, options, .. } = *request;
+        let heap = &self.backend.heaps()[usize::from(heap_index)];
+        if options.align > MAX_ALIGN {
+            return Err(Error::Invalid("an alignment is at most 2^40"));
+        }
+        let host_limit = if heap.sharing == Sharing::Mirrored {
+            u64::MAX
+        } else {
+            isize::MAX as u64
+        };
+        let region = if heap.fixed {
+            MAX_REGION
+        } else {
+            heap.largest_region.min(MAX_REGION)
+        };
+        let padding = if heap.fixed {
+            0
+        } else {
+            options.align.bytes().saturating_sub(heap.align.bytes())
+        };
+        let limit = heap
+            .align
+            .floor(region.min(host_limit).saturating_sub(padding));
+        let size = heap.align.ceil(len).filter(|&size| size <= limit);
+        let granule = if heap.sharing == Sharing::Maintained {
+            heap.align
+        } else {
+            self.config.granule
+        };
+        Ok(Need {
+            heap,
+            heap_index,
+            size: size.ok_or(Error::TooLarge {
+                requested: len,
+                limit,
+            })?,
+            align: options.align,
+            layout: Layout {
+                sharing: heap.sharing,
+                granule,
+                len,
+                device_fills: self.backend.device().has_copy_engine(),
+            },
+            zeroed: options.zeroed,
+            intent: options.intent,
+            flags: options.granted_by(heap),
+            counted: request.purpose == Purpose::User,
+        })
+    }
+
+    /// Blocks are aligned by device address, and a bus offset can leave the host's pointer off.
+    #[inline]
+    fn if_aligned(&self, id: RecordId, need: &Need<'_>) -> Result<RecordId> {
+        if need.align <= need.heap.align {
+            return Ok(id);
+        }
+        match self
+            .books
+            .with(|books| books.place_of(id, Side::Device, 0))
+            .host
+        {
+            Some(host) if !need.align.divides(host.addr().get() as u64) => {
+                self.free(id);
+                Err(Error::Invalid(
+                    "the heap's host and device addresses cannot both have this alignment",
+                ))
+            }
+            _ => Ok(id),
+        }
+    }
+
+    #[cold]
+    fn allocate_slowly(&self, request: &Request, patience: Patience) -> Result<RecordId> {
+        if patience != Patience::Now {
+            self.release_idle(false);
+        }
+        loop {
+            self.reclaim()?;
+            let (mut tried, mut first_failure) = (0, None);
+            while let Some(heap) = self.next_heap(request, tried) {
+                tried |= 1 << heap;
+                match self
+                    .need(request, heap)
+                    .and_then(|need| self.allocate_in(&need, request, patience))
+                {
+                    Err(
+                        error @ (Error::OutOfMemory(_)
+                        | Error::TooLarge { .. }
+                        | Error::Busy(Busy::MustGrow)),
+                    ) => {
+                        first_failure.get_or_insert(error);
+                    }
+                    done => return done,
+                }
+            }
+            let failure =
+                first_failure.unwrap_or_else(|| request.options.refusal(self.backend.heaps()));
+            let Error::OutOfMemory(shortage) = failure else {
+                return Err(failure);
+            };
+            let blocker = match self.books.with(|books| books.oldest_pending()) {
+                _ if shortage.requested > shortage.total => return Err(failure),
+                Some(blocker) => blocker,
+                // Another thread has just retired what was pending.
+                None if shortage.pending > 0 => continue,
+                None => return Err(failure),
+            };
+            match self.settle(blocker, patience) {
+                Err(Error::Busy(_)) if patience == Patience::Now => return Err(failure),
+                Err(Error::Backend(Fault {
+                    kind: FaultKind::Timeout,
+                    ..
+                })) => return Err(failure),
+                settled => settled?,
+            }
+        }
+    }
+
+    /// Tries all that one heap can do without waiting for the device.
+    fn allocate_in(
+        &self,
+        need: &Need<'_>,
+        request: &Request,
+        patience: Patience,
+    ) -> Result<RecordId> {
+        let reuse = Reuse {
+            queue: request.queue,
+            tidy: false,
+        };
+        loop {
+            let placed = match self.books.with(|books| books.allocate(need, reuse))? {
+                Err(Miss::Room) => self.grow(need, patience)?,
+                placed => placed,
+            };
+            match placed {
+                Ok(id) => return self.if_aligned(id, need),
+                Err(Miss::Contended) => self.give_way(patience)?,
+                Err(miss @ Miss::Slots(Table::Buffers)) => return Err(self.shortage(need, miss)),
+                Err(miss) if patience == Patience::Now => {
+                    let limit = self.limit(need);
+                    let headroom = self
+                        .books
+                        .with(|books| books.regions.headroom(need.heap.budget, limit));
+                    let could_grow = !need.heap.fixed && need.least_region() <= headroom;
+                    return Err(if could_grow {
+                        Error::Busy(Busy::MustGrow)
+                    } else {
+                        self.shortage(need, miss)
+                    });
+                }
+                Err(miss)
+                    if need.heap.fixed
+                        || need.size > self.limit(need)
+                        || self.release_idle(true) == 0 =>
+                {
+                    return Err(self.shortage(need, miss));
+                }
+                Err(_) => {}
+            }
+        }
+    }
+
+    /// Obtains a region for `need` within the budget, and places it there.
+    fn grow(&self, need: &Need<'_>, patience: Patience) -> Result<Result<RecordId, Miss>> {
+        if patience == Patience::Now && !need.heap.fixed {
+            return Ok(Err(Miss::Room));
+        }
+        let limit = self.limit(need);
+        let wanted = |held, left| self.config.next_region(held, left, limit);
+        let growth = match self
+            .books
+            .with(|books| books.regions.begin_growth(need, limit, wanted))
+        {
+            Ok(growth) => growth,
+            Err(miss) => return Ok(Err(miss)),
+        };
+
+        let Growth { least, mut size } = growth;
+        let refused = |error: &Error| {
+            matches!(
+                error,
+                Error::Backend(Fault {
+                    kind: FaultKind::OutOfMemory,
+                    ..
+                })
+            )
+        };
+        let mut obtained = self.obtain(need, size);
+        if size > least && obtained.as_ref().is_err_and(refused) {
+            size = least;
+            obtained = self.obtain(need, size);
+        }
+        let entered = self.books.with(|books| {
+            books.regions.end_growth(need, growth);
+            obtained.map(|region| {
+                books
+                    .allocate_in_new(need, region, size)
+                    .map_err(|miss| (region, miss))
+            })
+        });
+        match entered {
+            Ok(Ok(placed)) => Ok(placed),
+            Ok(Err((region, miss))) => {
+                self.release_unentered(region, size);
+                Ok(Err(miss))
+            }
+            Err(error) if refused(&error) => Ok(Err(Miss::Refused)),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn limit(&self, need: &Need<'_>) -> u64 {
+        self.config.limit(need.heap.budget, &self.backend.device())
+    }
+
+    fn shortage(&self, need: &Need<'_>, miss: Miss) -> Error {
+        let limit = self.limit(need);
+        let (usage, pool) = self.books.with(|books| {
+            (
+                books.regions.ledger(need.heap.budget).usage(limit),
+                books.regions.pool_stats(need.heap_index),
+            )
+        });
+        let room = if need.heap.fixed {
+            pool.free + usage.pending
+        } else {
+            usage.available()
+        };
+        let cause = match miss {
+            Miss::Slots(table) => Cause::Slots(table),
+            Miss::Refused => Cause::DeviceLimit,
+            _ if need.size > room => Cause::Budget,
+            _ if usage.pending > 0 => Cause::FencesPending,
+            _ => Cause::Fragmentation,
+        };
+        Error::OutOfMemory(Shortage {
+            cause,
+            heap: need.heap.name,
+            requested: need.size,
+            total: limit,
+            used: usage.used,
+            pending: usage.pending,
+            largest_free: pool.largest,
+        })
+    }
+}

@@ -1,0 +1,89 @@
+//! Carries out what the books decide. Backend calls are made here, never under the lock.
+
+mod acquire;
+mod allocate;
+mod driver;
+mod inspect;
+mod queues;
+
+use core::fmt;
+
+pub use acquire::Acquire;
+pub use allocate::Allocate;
+pub use inspect::Inspect;
+pub use queues::Queues;
+
+use super::books::Books;
+use super::lock::Locked;
+use super::{Config, Lock, Patience, Storage};
+use crate::backend::{Backend, Fault, FaultKind};
+use crate::{Busy, Error, Result};
+
+/// All that the layers above need from a memory, in a form that can be `dyn`.
+pub trait Engine: Allocate + Acquire + Queues + Inspect {}
+
+impl<B: Backend, L: Lock, S: Storage> Engine for Manager<B, L, S> {}
+
+/// A memory with its backend, lock and tables named in its type, so that it can sit in a `static`
+/// and be called without dynamic dispatch. A reference to it is a [`Handle`](crate::Handle).
+///
+/// Dropping it waits for the device, and then releases every region. If the device cannot be shown
+/// to have finished, the regions are leaked instead.
+pub struct Manager<B: Backend, L: Lock, S: Storage> {
+    backend: B,
+    config: Config,
+    books: Locked<L, Books<S>>,
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    /// A memory that holds nothing yet. Makes no backend call.
+    pub const fn new(backend: B, config: Config) -> Self {
+        const { assert!(S::RANGES >= 2, "a copy within a buffer needs two ranges") };
+        Self {
+            backend,
+            config,
+            books: Locked::new(Books::EMPTY),
+        }
+    }
+
+    /// The backend.
+    pub const fn backend(&self) -> &B {
+        &self.backend
+    }
+
+    /// Passes on a backend's result, remembering a lost device.
+    fn checked<T>(&self, result: Result<T, Fault>) -> Result<T> {
+        result.map_err(|fault| {
+            if fault.kind == FaultKind::Lost {
+                self.books
+                    .with(|books| books.lost = books.lost.or(Some(fault)));
+            }
+            Error::Backend(fault)
+        })
+    }
+
+    /// Lets whoever is changing the same state get on, if the caller may wait for that.
+    fn give_way(&self, patience: Patience) -> Result<()> {
+        if patience != Patience::Block {
+            return Err(Error::Busy(Busy::Contended));
+        }
+        self.backend.pause();
+        Ok(())
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Drop for Manager<B, L, S> {
+    fn drop(&mut self) {
+        if self.finish_all(Patience::Block).is_ok() {
+            self.release_everything();
+        }
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> fmt::Debug for Manager<B, L, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Manager")
+            .field("device", &self.backend.device().name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,158 @@
+//! Opening queues, and recording, polling and awaiting their fences.
+
+use core::any::Any;
+
+use super::Manager;
+use crate::backend::{Backend, FaultKind, Mark, QueueId};
+use crate::memory::books::Blocker;
+use crate::memory::{Patience, Ticket};
+use crate::{Busy, Error, Lock, Result, Storage, Table};
+
+pub trait Queues {
+    fn open_queue(&self, native: Option<&dyn Any>) -> Result<QueueId>;
+    /// The user has dropped the queue. Its work goes on.
+    fn disown_queue(&self, queue: QueueId);
+    /// Records a fence, and closes these tickets of the same queue with it.
+    fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark>;
+    /// Succeeds once `mark` is complete.
+    fn reach(&self, mark: Mark, patience: Patience) -> Result<()>;
+    /// Makes later work on `queue` follow `mark`, on the device if it can.
+    fn follow(&self, queue: QueueId, mark: Mark, patience: Patience) -> Result<()>;
+    /// Succeeds once every queue has finished the work on this memory's buffers.
+    fn finish_all(&self, patience: Patience) -> Result<()>;
+}
+
+impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
+    fn open_queue(&self, native: Option<&dyn Any>) -> Result<QueueId> {
+        let take = |may_add| {
+            self.books
+                .with(|books| books.alive().map(|()| books.timelines.take(may_add)))
+        };
+        let queue = match take(false)? {
+            Some(queue) => queue,
+            None => {
+                self.poll_all()?;
+                take(true)?.ok_or(Error::TableFull(Table::Queues))?
+            }
+        };
+        self.open_taken(queue, native)
+            .inspect_err(|_| self.disown_queue(queue))?;
+        Ok(queue)
+    }
+
+    fn disown_queue(&self, queue: QueueId) {
+        self.books
+            .with(|books| books.timelines.get_mut(queue).owned = false);
+    }
+
+    fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark> {
+        let mark = Mark {
+            queue,
+            value: self.checked(self.backend.record(queue))?,
+        };
+        self.books.with(|books| {
+            books.alive()?;
+            books.timelines.recorded(mark);
+            tickets
+                .iter()
+                .flatten()
+                .for_each(|&ticket| books.close(ticket, mark));
+            Ok(mark)
+        })
+    }
+
+    fn reach(&self, mark: Mark, patience: Patience) -> Result<()> {
+        if self.is_known_complete(mark)? {
+            return Ok(());
+        }
+        if patience != Patience::Block {
+            let reached = self.poll(mark.queue)? >= mark.value;
+            return reached.then_some(()).ok_or(Error::Busy(Busy::InFlight));
+        }
+        self.checked(self.backend.wait(mark))?;
+        self.observe(mark);
+        Ok(())
+    }
+
+    fn follow(&self, queue: QueueId, mark: Mark, patience: Patience) -> Result<()> {
+        // Polling first lets finished work be forgotten, so that it is not ordered after again.
+        if queue == mark.queue
+            || self.is_known_complete(mark)?
+            || self.poll(mark.queue)? >= mark.value
+        {
+            return Ok(());
+        }
+        match self.backend.order(queue, mark) {
+            Err(fault) if fault.kind == FaultKind::Unsupported => self.reach(mark, patience),
+            ordered => self.checked(ordered),
+        }
+    }
+
+    fn finish_all(&self, patience: Patience) -> Result<()> {
+        self.books.with(|books| books.alive())?;
+        for queue in (0..u16::MAX).map(QueueId) {
+            let Some(timeline) = self.books.with(|books| books.timelines.get(queue).copied())
+            else {
+                break;
+            };
+            let last = match timeline.open {
+                0 => Mark {
+                    queue,
+                    value: timeline.recorded,
+                },
+                _ => self.fence(queue, &[])?,
+            };
+            self.reach(last, patience)?;
+        }
+        Ok(())
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    /// Gets one step closer to the end of earlier work: fences it, or else waits for it.
+    pub(super) fn settle(&self, blocker: Blocker, patience: Patience) -> Result<()> {
+        match blocker {
+            Blocker::Open(ticket) => self.fence(ticket.queue, &[Some(ticket)]).map(drop),
+            Blocker::Fenced(mark) => self.reach(mark, patience),
+        }
+    }
+
+    /// Asks how far each queue with unfinished fences has got.
+    pub(super) fn poll_all(&self) -> Result<()> {
+        for queue in (0..u16::MAX).map(QueueId) {
+            match self.books.with(|books| {
+                books
+                    .timelines
+                    .get(queue)
+                    .map(|timeline| timeline.is_running())
+            }) {
+                Some(true) => _ = self.poll(queue)?,
+                Some(false) => {}
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn is_known_complete(&self, mark: Mark) -> Result<bool> {
+        self.books.with(|books| {
+            books.alive()?;
+            let timeline = books
+                .timelines
+                .get(mark.queue)
+                .filter(|timeline| mark.value <= timeline.recorded);
+            Ok(mark.value <= timeline.ok_or(Error::OtherMemory)?.completed)
+        })
+    }
+
+    fn poll(&self, queue: QueueId) -> Result<u64> {
+        let value = self.checked(self.backend.completed(queue))?;
+        self.observe(Mark { queue, value });
+        Ok(value)
+    }
+
+    fn observe(&self, complete: Mark) {
+        self.backend.barrier();
+        self.books.with(|books| books.timelines.completed(complete));
+    }
+}

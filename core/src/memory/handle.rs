@@ -1,0 +1,97 @@
+//! The two ways for a buffer to refer to its memory.
+
+use core::fmt;
+
+use super::engine::Engine;
+use super::{Inspect, Lock, Manager, Storage};
+use crate::backend::Backend;
+
+/// Proves that a call comes from this crate: bounds expose a sealed trait's methods to anyone.
+#[derive(Debug)]
+pub struct Private(());
+
+/// What seals [`Handle`](crate::Handle).
+pub trait Backed: Clone {
+    fn engine(&self, _: Private) -> &(impl Engine + ?Sized);
+}
+
+#[inline]
+pub fn engine<H: Backed>(handle: &H) -> &(impl Engine + ?Sized) {
+    handle.engine(Private(()))
+}
+
+impl<B: Backend, L: Lock, S: Storage> Backed for &Manager<B, L, S> {
+    #[inline]
+    fn engine(&self, _: Private) -> &(impl Engine + ?Sized) {
+        *self
+    }
+}
+
+/// A memory on any backend: cheap to clone, and free to go to any thread.
+///
+/// Buffers and queues keep their memory alive. When the last of them all goes, it waits for the
+/// device and releases its regions.
+#[derive(Clone)]
+pub struct Memory(Shared);
+
+#[derive(Clone)]
+enum Shared {
+    Static(&'static (dyn Engine + Send + Sync)),
+    #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+    Counted(alloc::sync::Arc<dyn Engine + Send + Sync>),
+}
+
+impl Backed for Memory {
+    #[inline]
+    fn engine(&self, _: Private) -> &(impl Engine + ?Sized) {
+        match &self.0 {
+            Shared::Static(engine) => *engine,
+            #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+            Shared::Counted(engine) => &**engine,
+        }
+    }
+}
+
+#[cfg(feature = "std")]
+impl Memory {
+    /// A memory on `backend`, with the default settings.
+    pub fn new(backend: impl Backend + Send + Sync) -> Self {
+        Self::with_config(backend, super::Config::new())
+    }
+
+    /// A memory on `backend`, with the standard mutex and tables that grow.
+    pub fn with_config(backend: impl Backend + Send + Sync, config: super::Config) -> Self {
+        Manager::<_, super::StdLock, super::Growable>::new(backend, config).into()
+    }
+}
+
+impl<B, L, S> From<&'static Manager<B, L, S>> for Memory
+where
+    B: Backend + Send + Sync,
+    L: Lock + Send + Sync,
+    S: Storage,
+{
+    fn from(manager: &'static Manager<B, L, S>) -> Self {
+        Self(Shared::Static(manager))
+    }
+}
+
+#[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
+impl<B, L, S> From<Manager<B, L, S>> for Memory
+where
+    B: Backend + Send + Sync,
+    L: Lock + Send + Sync + 'static,
+    S: Storage,
+{
+    fn from(manager: Manager<B, L, S>) -> Self {
+        Self(Shared::Counted(alloc::sync::Arc::new(manager)))
+    }
+}
+
+impl fmt::Debug for Memory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Memory")
+            .field("device", &engine(self).device().name)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,38 @@
+//! Regions, budgets, fences, deferred frees and statistics. Knows nothing of element types.
+//!
+//! - `books` is everything behind the lock: plain tables, and the decisions made from them.
+//! - `engine` carries those decisions out, calling the backend between short spells under the lock.
+//! - `transfer` builds copies and fills out of the engine's accesses.
+
+mod access;
+mod books;
+mod config;
+mod engine;
+mod handle;
+mod info;
+mod lease;
+mod lock;
+mod options;
+mod stats;
+mod storage;
+pub(crate) mod transfer;
+
+pub(crate) use access::{Access, Patience, Request, Ticket, Window, Work};
+pub(crate) use books::RecordId;
+pub use config::Config;
+pub use engine::Manager;
+pub(crate) use engine::{Acquire, Allocate, Inspect, Queues};
+pub use handle::Memory;
+pub(crate) use handle::{Backed, engine};
+pub use info::{BufferId, Info, State};
+pub(crate) use lease::Lease;
+#[cfg(target_has_atomic = "8")]
+pub use lock::SpinLock;
+#[cfg(feature = "std")]
+pub use lock::StdLock;
+pub use lock::{CriticalSectionLock, Lock, NoLock};
+pub use options::Options;
+pub use stats::{Stats, Transfers, Usage};
+#[cfg(feature = "alloc")]
+pub use storage::Growable;
+pub use storage::{Fixed, Storage};

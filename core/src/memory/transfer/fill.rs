@@ -1,0 +1,191 @@
+//! Fills with a value of any size.
+
+use super::stream::{Writer, whole_granules};
+use super::{Lane, device_copy, device_fill};
+use crate::backend::QueueId;
+use crate::bytes::Bytes;
+use crate::memory::books::{Location, Whereabouts};
+use crate::memory::{Backed, Inspect, Lease, Patience, Window, engine};
+use crate::{Align, Result, Side};
+
+/// At least this many bytes are written by the host before the device doubles them.
+const SEED: u64 = 1024;
+/// A block of about this size is repeated on the host, so that it is read from the cache.
+const TILE: usize = 16 << 10;
+
+#[derive(Debug)]
+pub struct Fill<'a, H: Backed> {
+    handle: &'a H,
+    window: Window,
+    /// The partly covered granule at each end and the whole ones between, each with its side.
+    parts: Option<[(Bytes, Side); 3]>,
+    /// The first byte that has not been filled.
+    next: u64,
+    seed: Option<Writer<'a, H>>,
+    lane: Lane,
+}
+
+impl<'a, H: Backed> Fill<'a, H> {
+    pub fn new(handle: &'a H, window: Window, queue: Option<QueueId>) -> Self {
+        Self {
+            handle,
+            window,
+            parts: None,
+            next: window.bytes.start,
+            seed: None,
+            lane: Lane::new(queue),
+        }
+    }
+
+    pub fn advance(&mut self, value: &[u8], patience: Patience) -> Result<()> {
+        let pattern = shortest_pattern(value);
+        let parts = self.parts.unwrap_or_else(|| self.choose_sides());
+        self.parts = Some(parts);
+        for (part, side) in parts {
+            while self.next < part.end {
+                let rest = self.window.narrowed(Bytes::new(self.next, part.end));
+                let phase = ((self.next - self.window.bytes.start) % pattern.len() as u64) as usize;
+                self.next += match side {
+                    Side::Host => {
+                        Lease::overwrite(self.handle, rest, patience, |out| {
+                            repeat(out, pattern, phase)
+                        })?;
+                        rest.len()
+                    }
+                    Side::Device => self.on_device(part, rest, pattern, phase, patience)?,
+                };
+            }
+        }
+        self.lane.finish(self.handle, patience)
+    }
+
+    fn choose_sides(&self) -> [(Bytes, Side); 3] {
+        let engine = engine(self.handle);
+        let bytes = self.window.bytes;
+        let Location {
+            side,
+            granule,
+            buffer_len,
+            ..
+        } = engine.locate(&self.window);
+        let has_engine = engine.device().has_copy_engine();
+        let nothing = (Bytes::new(0, 0), side);
+        if !has_engine || self.lane.chosen.is_some() {
+            return [
+                (bytes, if has_engine { Side::Device } else { Side::Host }),
+                nothing,
+                nothing,
+            ];
+        }
+
+        // The rest of a partly covered granule is kept, so it is filled where that rest is.
+        let end_side = |end| match engine.locate(&self.window.narrowed(end)).whereabouts {
+            Whereabouts::Only(only) => only,
+            Whereabouts::Zero | Whereabouts::Both => side,
+        };
+        let mut body = bytes.inward(granule, buffer_len);
+        let [head, tail] = [
+            Bytes::new(bytes.start, body.start),
+            Bytes::new(body.end, bytes.end),
+        ]
+        .map(|end| {
+            if end.is_empty() || end_side(end) == side {
+                body = body.hull(end);
+                nothing
+            } else {
+                (end, end_side(end))
+            }
+        });
+        [head, (body, side), tail]
+    }
+
+    /// Fills a start of `rest`, which is what is left of `part`, and returns its length.
+    fn on_device(
+        &mut self,
+        part: Bytes,
+        rest: Window,
+        pattern: &[u8],
+        phase: usize,
+        patience: Patience,
+    ) -> Result<u64> {
+        let engine = engine(self.handle);
+        let Location { granule, heap, .. } = engine.locate(&rest);
+        let (period, queue) = (pattern.len() as u64, self.lane.queue());
+        let longest = u64::from(engine.device().fill_pattern)
+            .min(engine.heaps()[usize::from(heap)].align.bytes());
+        let native = Align::new(period)
+            .is_some_and(|period| period.divides(part.start | part.end | self.window.bytes.start));
+        if native && period <= longest {
+            self.lane.last = Some(device_fill(self.handle, rest, pattern, queue, patience)?);
+            return Ok(rest.len());
+        }
+
+        // The device cannot fill with this pattern, so the host writes a seed for it to double.
+        let whole = self.window.narrowed(part);
+        let seed = whole.part(
+            0,
+            whole_granules(
+                &whole,
+                period.max(SEED).saturating_add(granule.bytes()),
+                granule,
+            ),
+        );
+        let filled = self.next - part.start;
+        if filled < seed.len() {
+            let writer = self
+                .seed
+                .get_or_insert_with(|| Writer::to_device(self.handle, seed, self.lane));
+            let len = writer.produce(seed.len() - filled, patience, |out| {
+                repeat(out, pattern, phase)
+            })?;
+            self.lane = writer.lane;
+            if filled + len == seed.len() {
+                self.seed = None;
+            }
+            return Ok(len);
+        }
+        let back = filled - filled % period;
+        let len = whole_granules(&rest, back, granule);
+        let from = whole.part(filled - back, len);
+        self.lane.last = Some(device_copy(
+            self.handle,
+            rest.part(0, len),
+            from,
+            queue,
+            patience,
+        )?);
+        Ok(len)
+    }
+}
+
+/// The shortest start of `value`, a power of two long, that `value` repeats; or else all of it.
+fn shortest_pattern(value: &[u8]) -> &[u8] {
+    let repeats = |period: &usize| {
+        value.len().is_multiple_of(*period) && value[*period..] == value[..value.len() - period]
+    };
+    let period = (0..usize::BITS)
+        .map(|log2| 1 << log2)
+        .take_while(|&period| period < value.len())
+        .find(repeats);
+    &value[..period.unwrap_or(value.len())]
+}
+
+/// Fills `out` with `pattern`, starting `phase` bytes into it.
+fn repeat(out: &mut [u8], pattern: &[u8], phase: usize) {
+    if let [byte] = pattern {
+        return out.fill(*byte);
+    }
+    let (before, after) = pattern.split_at(phase);
+    out.iter_mut()
+        .zip(after.iter().chain(before))
+        .for_each(|(out, byte)| *out = *byte);
+    let (mut tile, mut filled) = (pattern.len(), pattern.len());
+    while filled < out.len() {
+        let len = tile.min(out.len() - filled);
+        out.copy_within(..len, filled);
+        filled += len;
+        if tile < TILE {
+            tile = filled;
+        }
+    }
+}

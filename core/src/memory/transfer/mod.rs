@@ -1,0 +1,96 @@
+//! Copies and fills, each done on the side that needs no transfer.
+//!
+//! Each is a small state machine whose `advance` goes as far as its [`Patience`] allows, and picks
+//! up from there when called again. They work in pieces, and the books are true after each piece,
+//! so one that is abandoned leaves every byte with either its old value or its new one.
+
+mod copy;
+mod fill;
+mod staging;
+mod stream;
+
+pub use copy::{Copy, Relay};
+pub use fill::Fill;
+pub use stream::{Piece, Reader, Writer};
+
+use super::{Access, Acquire, Backed, Patience, Queues, Window, Work, engine};
+use crate::Result;
+use crate::backend::{Mark, QueueId};
+use crate::coherence::Mode;
+
+/// Has the device copy between disjoint windows of one length.
+fn device_copy<H: Backed>(
+    handle: &H,
+    to: Window,
+    from: Window,
+    queue: QueueId,
+    patience: Patience,
+) -> Result<Mark> {
+    let engine = engine(handle);
+    let source = engine.acquire(
+        &Access::device(from, Mode::Read, queue, Work::Guard),
+        patience,
+    )?;
+    // The source is guarded now, and may be in the target's scope.
+    let to = Window {
+        unique: to.unique && to.record != from.record,
+        ..to
+    };
+    let work = Work::Copy {
+        from: source.place,
+        source: from.record,
+    };
+    let target = engine.acquire(&Access::device(to, Mode::Overwrite, queue, work), patience);
+    let mark = engine.fence(
+        queue,
+        &[source.ticket, target.ok().and_then(|target| target.ticket)],
+    );
+    target.and(mark)
+}
+
+/// Has the device fill a window with a pattern that it supports there.
+fn device_fill<H: Backed>(
+    handle: &H,
+    to: Window,
+    pattern: &[u8],
+    queue: QueueId,
+    patience: Patience,
+) -> Result<Mark> {
+    let engine = engine(handle);
+    let target = engine.acquire(
+        &Access::device(to, Mode::Overwrite, queue, Work::Fill(pattern)),
+        patience,
+    )?;
+    engine.fence(queue, &[target.ticket])
+}
+
+/// Where an operation's device work goes, and the fence after the latest of it.
+#[derive(Clone, Copy, Debug)]
+struct Lane {
+    /// The user's queue. Then the work is done by the device if it can be, and is not waited for.
+    chosen: Option<QueueId>,
+    last: Option<Mark>,
+}
+
+impl Lane {
+    fn new(chosen: Option<QueueId>) -> Self {
+        Self { chosen, last: None }
+    }
+
+    fn queue(&self) -> QueueId {
+        self.chosen.unwrap_or(QueueId::TRANSFERS)
+    }
+
+    fn finish<H: Backed>(&self, handle: &H, patience: Patience) -> Result<()> {
+        let nothing = Mark {
+            queue: QueueId::TRANSFERS,
+            value: 0,
+        };
+        engine(handle).reach(
+            self.last
+                .filter(|_| self.chosen.is_none())
+                .unwrap_or(nothing),
+            patience,
+        )
+    }
+}

@@ -1,0 +1,78 @@
+//! Buffers that a copy needs while it runs.
+
+use crate::memory::{Allocate, Backed, Inspect, Patience, Request, Window, engine};
+use crate::{Align, Busy, Error, Result};
+
+/// A buffer of the core's own. Like any other, it is not reused until its work has finished.
+#[derive(Debug)]
+pub struct Scratch<'a, H: Backed> {
+    handle: &'a H,
+    pub window: Window,
+}
+
+impl<'a, H: Backed> Scratch<'a, H> {
+    pub fn new(handle: &'a H, request: &Request, patience: Patience) -> Result<Self> {
+        let record = engine(handle).allocate(request, patience)?;
+        Ok(Self {
+            handle,
+            window: Window::whole(record, request.len),
+        })
+    }
+}
+
+impl<H: Backed> Drop for Scratch<'_, H> {
+    fn drop(&mut self) {
+        engine(self.handle).free(self.window.record);
+    }
+}
+
+pub fn is_lack_of_room(error: &Error) -> bool {
+    matches!(
+        error,
+        Error::OutOfMemory(_) | Error::TooLarge { .. } | Error::Busy(Busy::MustGrow)
+    )
+}
+
+/// One or two chunks of pinned memory: with two, the host works on one while the device copies
+/// the other.
+#[derive(Debug)]
+pub struct Staging<'a, H: Backed> {
+    first: Scratch<'a, H>,
+    second: Option<Scratch<'a, H>>,
+}
+
+impl<'a, H: Backed> Staging<'a, H> {
+    /// Chunks for moving `total` bytes, as large as there is room for.
+    pub fn new(handle: &'a H, total: u64, patience: Patience) -> Result<Self> {
+        let chunk =
+            |len, patience| Scratch::new(handle, &Request::staging(len, Align::ONE), patience);
+        let mut len = total.min(engine(handle).config().staging_chunk).max(1);
+        let first = loop {
+            match chunk(len, patience) {
+                Err(error) if is_lack_of_room(&error) && len > 1 => len /= 2,
+                first => break first?,
+            }
+        };
+        // The second is worth a region, but not a wait.
+        let patience = if patience == Patience::Block {
+            Patience::Poll
+        } else {
+            patience
+        };
+        let second = (total > len).then(|| chunk(len, patience).ok()).flatten();
+        Ok(Self { first, second })
+    }
+
+    pub fn chunks(&self) -> usize {
+        1 + usize::from(self.second.is_some())
+    }
+
+    /// The chunk for the piece with this number.
+    pub fn chunk(&self, piece: usize) -> Window {
+        self.second
+            .as_ref()
+            .filter(|_| piece % 2 == 1)
+            .unwrap_or(&self.first)
+            .window
+    }
+}

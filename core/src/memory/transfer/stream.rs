@@ -1,0 +1,245 @@
+//! Bytes between the host's own memory and a window, staged where the window has no host half.
+
+use heapless::Deque;
+
+use super::staging::Staging;
+use super::{Lane, device_copy, device_fill};
+use crate::backend::QueueId;
+use crate::memory::books::Whereabouts;
+use crate::memory::{Backed, Inspect, Lease, Patience, Window, engine};
+use crate::{Align, Result};
+
+/// Some of a window's contents.
+#[derive(Clone, Copy, Debug)]
+pub enum Piece<'a> {
+    Bytes(&'a [u8]),
+    Zeros(u64),
+}
+
+impl Piece<'_> {
+    pub fn len(&self) -> u64 {
+        match *self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Zeros(len) => len,
+        }
+    }
+}
+
+/// The longest start of `rest`, up to `most` bytes, that ends with a granule or with `rest`.
+pub fn whole_granules(rest: &Window, most: u64, granule: Align) -> u64 {
+    if most >= rest.len() {
+        return rest.len();
+    }
+    match granule
+        .floor(rest.bytes.start + most)
+        .saturating_sub(rest.bytes.start)
+    {
+        0 => most,
+        whole => whole,
+    }
+}
+
+/// Replaces the contents of a window from its start.
+#[derive(Debug)]
+pub struct Writer<'a, H: Backed> {
+    handle: &'a H,
+    window: Window,
+    written: u64,
+    /// Whether to stage even where there is a host half, so that the bytes end up on the device.
+    to_device: bool,
+    staging: Option<Staging<'a, H>>,
+    pieces: usize,
+    /// How many bytes wait in the current chunk for their copy to be submitted.
+    staged: u64,
+    pub(super) lane: Lane,
+}
+
+impl<'a, H: Backed> Writer<'a, H> {
+    pub fn new(handle: &'a H, window: Window) -> Self {
+        Self {
+            handle,
+            window,
+            written: 0,
+            to_device: false,
+            staging: None,
+            pieces: 0,
+            staged: 0,
+            lane: Lane::new(None),
+        }
+    }
+
+    pub(super) fn to_device(handle: &'a H, window: Window, lane: Lane) -> Self {
+        Self {
+            to_device: true,
+            lane,
+            ..Self::new(handle, window)
+        }
+    }
+
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    /// Writes a start of `piece`, and returns its length. After `Busy`, offer the same again.
+    pub fn put(&mut self, piece: Piece<'_>, patience: Patience) -> Result<u64> {
+        match piece {
+            Piece::Bytes(bytes) => self.produce(bytes.len() as u64, patience, |out| {
+                out.copy_from_slice(&bytes[..out.len()])
+            }),
+            Piece::Zeros(len) => {
+                let part = self.window.part(self.written, len);
+                if engine(self.handle).locate(&part).host_visible {
+                    Lease::overwrite(self.handle, part, patience, |out| out.fill(0))?;
+                } else {
+                    self.lane.last = Some(device_fill(
+                        self.handle,
+                        part,
+                        &[0],
+                        self.lane.queue(),
+                        patience,
+                    )?);
+                }
+                self.written += len;
+                Ok(len)
+            }
+        }
+    }
+
+    /// Writes up to `len` bytes that `source` makes, and returns how many.
+    pub(super) fn produce(
+        &mut self,
+        len: u64,
+        patience: Patience,
+        source: impl FnOnce(&mut [u8]),
+    ) -> Result<u64> {
+        let rest = self.window.part(self.written, len);
+        let location = engine(self.handle).locate(&rest);
+        if location.host_visible && !(self.to_device && location.mirrored) {
+            Lease::overwrite(self.handle, rest, patience, source)?;
+            self.written += len;
+            return Ok(len);
+        }
+
+        let staging = match &self.staging {
+            Some(staging) => staging,
+            None => self.staging.insert(Staging::new(
+                self.handle,
+                self.window.len() - self.written,
+                patience,
+            )?),
+        };
+        let chunk = staging.chunk(self.pieces);
+        if self.staged == 0 {
+            let len = whole_granules(&rest, chunk.len(), location.granule);
+            Lease::overwrite(self.handle, chunk.part(0, len), patience, source)?;
+            self.staged = len;
+        }
+        let len = self.staged;
+        self.lane.last = Some(device_copy(
+            self.handle,
+            rest.part(0, len),
+            chunk.part(0, len),
+            self.lane.queue(),
+            patience,
+        )?);
+        (self.written, self.pieces, self.staged) = (self.written + len, self.pieces + 1, 0);
+        Ok(len)
+    }
+
+    /// Succeeds once all that was put has arrived.
+    pub fn finish(&self, patience: Patience) -> Result<()> {
+        self.lane.finish(self.handle, patience)
+    }
+}
+
+/// Gives the contents of a window from its start.
+#[derive(Debug)]
+pub struct Reader<'a, H: Backed> {
+    handle: &'a H,
+    window: Window,
+    read: u64,
+    staging: Option<Staging<'a, H>>,
+    pieces: usize,
+    /// The unread parts of the chunks whose downloads have been submitted, in order.
+    ahead: Deque<Window, 2>,
+}
+
+impl<'a, H: Backed> Reader<'a, H> {
+    pub fn new(handle: &'a H, window: Window) -> Self {
+        Self {
+            handle,
+            window,
+            read: 0,
+            staging: None,
+            pieces: 0,
+            ahead: Deque::new(),
+        }
+    }
+
+    /// Offers every remaining piece, with its offset, to `sink`, which says how much of it it took.
+    pub fn advance(
+        &mut self,
+        patience: Patience,
+        mut sink: impl FnMut(u64, Piece<'_>) -> Result<u64>,
+    ) -> Result<()> {
+        while self.read < self.window.len() {
+            self.download_ahead(patience)?;
+            let (offset, rest) = (self.read, self.window.after(self.read));
+            let mut show = |window| {
+                Lease::read(self.handle, window, patience, |bytes| {
+                    sink(offset, Piece::Bytes(bytes))
+                })?
+            };
+            self.read += match self.ahead.front_mut() {
+                Some(chunk) => {
+                    let taken = show(*chunk)?;
+                    *chunk = chunk.after(taken);
+                    if chunk.len() == 0 {
+                        self.ahead.pop_front();
+                    }
+                    taken
+                }
+                None => match engine(self.handle).locate(&rest) {
+                    location if location.whereabouts == Whereabouts::Zero => {
+                        sink(offset, Piece::Zeros(location.len))?
+                    }
+                    _ => show(rest)?,
+                },
+            };
+        }
+        Lane::new(None).finish(self.handle, patience)
+    }
+
+    /// Starts downloads into the free chunks, up to the next bytes that need none.
+    fn download_ahead(&mut self, patience: Patience) -> Result<()> {
+        loop {
+            let rest = self
+                .window
+                .after(self.read + self.ahead.iter().map(Window::len).sum::<u64>());
+            let location = engine(self.handle).locate(&rest);
+            if location.host_visible || location.whereabouts == Whereabouts::Zero {
+                return Ok(());
+            }
+            let staging = match &self.staging {
+                Some(staging) => staging,
+                None => self
+                    .staging
+                    .insert(Staging::new(self.handle, rest.len(), patience)?),
+            };
+            if self.ahead.len() == staging.chunks() {
+                return Ok(());
+            }
+            let chunk = staging.chunk(self.pieces);
+            let chunk = chunk.part(0, location.len.min(chunk.len()));
+            device_copy(
+                self.handle,
+                chunk,
+                rest.part(0, chunk.len()),
+                QueueId::DOWNLOADS,
+                patience,
+            )?;
+            self.pieces += 1;
+            _ = self.ahead.push_back(chunk);
+        }
+    }
+}
