@@ -91,7 +91,8 @@ impl Run<'_> {
         assert_eq!(stats.free, self.model.free());
         assert_eq!(stats.live_blocks, self.live.len());
         let widest = self.model.widest_gap();
-        assert!((widest - widest / 5..=widest).contains(&stats.largest));
+        assert!(stats.largest <= widest);
+        assert!(stats.largest >= widest - widest / 5 || self.setting.slots < ENOUGH);
     }
 
     fn request(&mut self) -> (u64, u64) {

@@ -1,125 +1,121 @@
 //! Free spans, in lists by size.
 
 use super::slot::{Corrupt, FIRST_IN_BIN, Index, NONE, Slot, Slots};
+use crate::Align;
 
-/// The index of a bin's first span. Small targets trade slots and bins for RAM.
+/// The index of a bin's first span. Small targets trade the number of slots for RAM.
 #[cfg(target_pointer_width = "64")]
 pub(super) type Head = u32;
 #[cfg(not(target_pointer_width = "64"))]
 pub(super) type Head = u16;
 
-/// Each power of two is divided into 2 to the power of this many bins.
-const STEP_BITS: u32 = if Head::BITS == 32 { 3 } else { 2 };
-pub(super) const BINS: usize = 64 << STEP_BITS;
+/// Four bins to each power of two cover all of `u64`.
+pub(super) type Bin = u8;
+const BINS: usize = 1 << Bin::BITS;
 const WORD_BITS: usize = usize::BITS as usize;
 const WORDS: usize = BINS / WORD_BITS;
 
-/// Holds only the free end of the newest region. No size maps this high, so searches reach it last.
-pub(super) const TAIL: usize = BINS - 1;
+/// The exponent of `size` and the two bits after its leading one, like a tiny float.
+#[inline(always)]
+const fn magnitude(size: u64) -> Bin {
+    let zeros = (size | 1).leading_zeros();
+    ((63 - zeros) * 4 + (size << zeros >> 61) as u32 % 4) as Bin
+}
 
-/// The bin for spans of `size` bytes. A span in a higher bin is always larger.
-#[inline]
-pub(super) const fn bin_of(size: u64) -> usize {
-    let shift = 63 - STEP_BITS - (size | 1 << STEP_BITS).leading_zeros();
-    (shift << STEP_BITS) as usize + (size >> shift) as usize
+/// The word of the bitmap that `bin` is in, and its position there.
+#[inline(always)]
+const fn locate(bin: Bin) -> (usize, usize) {
+    (bin as usize / WORD_BITS, bin as usize % WORD_BITS)
 }
 
 #[derive(Debug)]
+#[repr(C)]
 pub(super) struct Bins {
-    /// A bit for each word of `occupied` that is not zero.
-    pub(super) summary: usize,
+    /// The magnitude of the granule. Counting from it keeps most searches in the first word.
+    smallest: Bin,
     /// A bit for each bin that holds a span.
     pub(super) occupied: [usize; WORDS],
     pub(super) heads: [Head; BINS],
 }
 
 impl Bins {
-    pub(super) const fn new() -> Self {
+    pub(super) const fn new(granule: Align) -> Self {
         Self {
-            summary: 0,
+            smallest: magnitude(granule.bytes()),
             occupied: [0; WORDS],
             heads: [0; BINS],
         }
     }
 
+    /// The bin for spans of `size` bytes, at least a granule. Spans in higher bins are larger.
+    #[inline(always)]
+    pub(super) const fn bin_of(&self, size: u64) -> Bin {
+        magnitude(size).wrapping_sub(self.smallest)
+    }
+
     /// The newest span of `bin`, or `NONE`.
-    #[inline]
-    pub(super) fn first(&self, bin: usize) -> Index {
-        self.heads[bin % BINS] as Index
+    #[inline(always)]
+    pub(super) fn first(&self, bin: Bin) -> Index {
+        self.heads[usize::from(bin)] as Index
     }
 
-    /// The lowest occupied bin from `bin` up, or else `TAIL`.
-    #[inline]
-    pub(super) fn lowest_from(&self, bin: usize) -> usize {
-        let word = bin / WORD_BITS % WORDS;
-        let here = self.occupied[word] >> (bin % WORD_BITS);
-        if here != 0 {
-            return bin + here.trailing_zeros() as usize;
+    /// The lowest occupied bin above `bin`.
+    #[inline(always)]
+    pub(super) fn next_above(&self, bin: Bin) -> Option<Bin> {
+        let (mut word, bit) = locate(bin);
+        let mut bits = self.occupied[word] & (!1 << bit);
+        while bits == 0 {
+            word += 1;
+            bits = *self.occupied.get(word)?;
         }
-        let higher = self.summary & (!1 << word);
-        if higher == 0 {
-            return TAIL;
-        }
-        let word = higher.trailing_zeros() as usize % WORDS;
-        word * WORD_BITS + self.occupied[word].trailing_zeros() as usize
+        Some((word * WORD_BITS + bits.trailing_zeros() as usize) as Bin)
     }
 
-    /// The highest occupied bin other than `TAIL`.
-    pub(super) fn highest(&self) -> Option<usize> {
-        let mut mask = usize::MAX >> 1;
-        for (word, bits) in self.occupied.iter().enumerate().rev() {
-            if let Some(bit) = (bits & mask).checked_ilog2() {
-                return Some(word * WORD_BITS + bit as usize);
-            }
-            mask = usize::MAX;
-        }
-        None
+    /// The highest occupied bin.
+    pub(super) fn highest(&self) -> Option<Bin> {
+        let mut words = self.occupied.iter().enumerate().rev();
+        words.find_map(|(word, bits)| {
+            Some((word * WORD_BITS + bits.checked_ilog2()? as usize) as Bin)
+        })
     }
 
-    /// Puts the span at `index` first in `bin`.
-    #[inline]
+    pub(super) fn is_marked(&self, bin: Bin) -> bool {
+        let (word, bit) = locate(bin);
+        self.occupied[word] >> bit & 1 != 0
+    }
+
+    /// Puts the span at `index`, of `size` bytes, first in its bin.
+    #[inline(always)]
     pub(super) fn push(
         &mut self,
         slots: &mut [Slot],
         index: Index,
-        bin: usize,
+        size: u64,
     ) -> Result<(), Corrupt> {
-        let bin = bin % BINS;
+        let bin = self.bin_of(size);
         let second = self.first(bin);
         let span = slots.at_mut(index)?;
-        span.back = FIRST_IN_BIN | bin as u32;
-        span.forward = second;
+        (span.back, span.forward) = (FIRST_IN_BIN | u32::from(bin), second);
         slots.at_mut(second)?.back = index;
-        self.heads[bin] = index as Head;
-        self.occupied[bin / WORD_BITS] |= 1 << (bin % WORD_BITS);
-        self.summary |= 1 << (bin / WORD_BITS);
+        self.heads[usize::from(bin)] = index as Head;
+        let (word, bit) = locate(bin);
+        self.occupied[word] |= 1 << bit;
         Ok(())
     }
 
     /// Takes the span at `index` out of its bin.
-    #[inline]
+    #[inline(always)]
     pub(super) fn remove(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
         let Slot { back, forward, .. } = *slots.at(index)?;
         slots.at_mut(forward)?.back = back;
         if back < FIRST_IN_BIN {
             slots.at_mut(back)?.forward = forward;
-            return Ok(());
+        } else {
+            let bin = back as Bin;
+            self.heads[usize::from(bin)] = forward as Head;
+            let (word, bit) = locate(bin);
+            self.occupied[word] ^= usize::from(forward == NONE) << bit;
         }
-        let bin = back as usize % BINS;
-        self.heads[bin] = forward as Head;
-        let word = &mut self.occupied[bin / WORD_BITS];
-        *word ^= usize::from(forward == NONE) << (bin % WORD_BITS);
-        self.summary ^= usize::from(*word == 0) << (bin / WORD_BITS);
         Ok(())
-    }
-
-    /// Whether the bitmaps mark exactly the bins that hold a span.
-    pub(super) fn bitmaps_agree(&self) -> bool {
-        let (mut summary, mut occupied) = (0, [0; WORDS]);
-        for bin in (0..BINS).filter(|&bin| self.first(bin) != NONE) {
-            occupied[bin / WORD_BITS % WORDS] |= 1 << (bin % WORD_BITS);
-            summary |= 1 << (bin / WORD_BITS);
-        }
-        (summary, occupied) == (self.summary, self.occupied)
     }
 }

@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use super::slot::{Corrupt, Slot, Slots};
+
 /// Why a [`Pool`](super::Pool) refused a call. A refused call changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -65,6 +67,14 @@ pub enum PoolError {
     Corrupt,
 }
 
+impl PoolError {
+    pub(super) fn out_of(slots: &[Slot]) -> Self {
+        Self::OutOfSlots {
+            slots: slots.usable(),
+        }
+    }
+}
+
 impl fmt::Display for PoolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -102,3 +112,25 @@ impl fmt::Display for PoolError {
 }
 
 impl core::error::Error for PoolError {}
+
+impl From<Corrupt> for PoolError {
+    #[inline]
+    fn from(_: Corrupt) -> Self {
+        Self::Corrupt
+    }
+}
+
+/// What an allocation lacked. The numbers are gathered later, off the fast path.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Miss {
+    Room,
+    Slots,
+    Corrupt,
+}
+
+impl From<Corrupt> for Miss {
+    #[inline]
+    fn from(_: Corrupt) -> Self {
+        Self::Corrupt
+    }
+}

@@ -18,10 +18,11 @@
 //!
 //! # How blocks are placed
 //!
-//! Free spans are sorted by size into bins, several to each power of two. A request tries the
-//! newest span of its own bin, then the next bin that holds any. The free end of the newest region
-//! comes last, so in a pool of one region a longer region places the same blocks at the same
-//! addresses. A freed block merges with its free neighbours at once.
+//! Free spans are sorted by size into bins, four to each power of two. A request tries the newest
+//! span of its own bin, then the next bin that holds any. The unused middle of the newest region
+//! comes last. A block is cut from the bottom of that gap, or from the top if it is smaller than
+//! the block at the bottom, so that small blocks do not pin the space between large ones. A freed
+//! block merges with its free neighbours at once. Placement is the same on every target.
 //!
 //! Before it refuses, the pool looks at a few more spans that might just fit. Bounded time rules
 //! out looking at all of them, so a request can be refused while a span less than a quarter larger
@@ -69,18 +70,23 @@ pub struct PoolStats {
 impl<'a> Pool<'a> {
     /// A pool without regions, whose blocks start and end at multiples of `granule` bytes.
     ///
-    /// [`slots_needed`] says how many slots to give it. What they held before does not matter.
+    /// [`slots_needed`] says how many slots to give it. It clears them.
     ///
     /// # Errors
     /// [`PoolError::BadAlignment`] unless `granule` is a power of two.
     pub const fn new(slots: &'a mut [Slot], granule: u64) -> Result<Self, PoolError> {
-        match Align::new(granule) {
-            Some(granule) => Ok(Self {
-                placer: Placer::new(granule),
-                slots,
-            }),
-            None => Err(PoolError::BadAlignment { align: granule }),
+        let Some(granule) = Align::new(granule) else {
+            return Err(PoolError::BadAlignment { align: granule });
+        };
+        let mut rest = &mut *slots;
+        while let [slot, others @ ..] = rest {
+            *slot = Slot::EMPTY;
+            rest = others;
         }
+        Ok(Self {
+            placer: Placer::new(granule),
+            slots,
+        })
     }
 
     /// Adds the addresses in `range`, with its ends trimmed inward to the granule.

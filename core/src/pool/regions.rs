@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use super::{
     Placer, PoolError, Region,
-    bins::TAIL,
-    slot::{Corrupt, HEADER, Index, NONE, Slot, Slots},
+    error::Miss,
+    slot::{Corrupt, GAP, HEADER, Index, NONE, Slot, Slots, UNBINNED},
 };
 
 impl Placer {
@@ -25,36 +25,37 @@ impl Placer {
         let mut other = self.newest;
         while other != NONE {
             let header = slots.at(other)?;
-            if start < header.end() && header.start < end {
+            let taken = slots.at(header.above)?.start..header.start;
+            if start < taken.end && taken.start < end {
                 return Err(PoolError::Overlap {
-                    start: header.start,
-                    end: header.end(),
+                    start: taken.start,
+                    end: taken.end,
                 });
             }
-            other = header.back & !HEADER;
+            other = header.older();
         }
 
-        let (index, span) = self.spares.take_two(slots)?;
-        let (size, serial, older) = (end - start, self.next_serial(), self.newest);
-        *slots.at_mut(NONE)? = Slot::EMPTY;
+        let (size, serial) = (end - start, self.region_serial.wrapping_add(1));
+        let index = self
+            .retire_gap(slots)
+            .map_err(|_| PoolError::out_of(slots))?;
         *slots.at_mut(index)? = Slot {
-            start,
-            size,
-            below: span,
-            above: span,
-            back: HEADER | older,
+            start: end,
+            size: 0,
+            below: GAP,
+            above: GAP,
+            back: HEADER | self.newest,
             forward: serial,
         };
-        *slots.at_mut(span)? = Slot {
+        *slots.at_mut(GAP)? = Slot {
             start,
             size,
             below: index,
             above: index,
-            ..Slot::EMPTY
+            back: UNBINNED,
+            forward: NONE,
         };
-        self.newest = index;
-        self.rebin_end(slots, older)?;
-        self.bins.push(slots, span, TAIL)?;
+        (self.newest, self.region_serial) = (index, serial);
         self.reserved = self.reserved.wrapping_add(size);
         Ok(Region {
             start,
@@ -62,6 +63,21 @@ impl Placer {
             index,
             serial,
         })
+    }
+
+    /// Turns the gap into an ordinary free span, and takes a slot for the next region's header.
+    fn retire_gap(&mut self, slots: &mut [Slot]) -> Result<Index, Miss> {
+        let gap = *slots.at(GAP)?;
+        self.spares
+            .ensure(slots, if gap.size == 0 { 1 } else { 2 })?;
+        if gap.size == 0 {
+            slots.link(gap.below, gap.above)?;
+        } else {
+            let index = self.spares.take(slots)?;
+            move_span(slots, gap, index)?;
+            self.bins.push(slots, index, gap.size)?;
+        }
+        self.spares.take(slots)
     }
 
     pub(crate) fn release_region(
@@ -75,44 +91,66 @@ impl Placer {
             index,
             serial,
         } = region;
-        let (mut newer, mut current) = (NONE, self.newest);
-        while current != NONE && current != index {
-            (newer, current) = (current, slots.at(current)?.back & !HEADER);
-        }
-        let header = match slots.at(current) {
-            Ok(header)
-                if current != NONE
-                    && (header.start, header.size, header.forward) == (start, size, serial) =>
+        let header = match slots.at(index) {
+            Ok(slot)
+                if slot.back >= HEADER
+                    && (slot.start, slot.forward) == (region.range().end, serial) =>
             {
-                *header
+                *slot
             }
             _ => return Err(PoolError::StaleRegion { start }),
         };
-        if header.above != header.below || !slots.at(header.above)?.is_free() {
+        let only = slots.at(header.above)?;
+        if header.above != header.below || !(only.is_binned() || header.above == GAP) {
             return Err(PoolError::RegionInUse { start });
         }
+        if only.start != start {
+            return Err(PoolError::StaleRegion { start });
+        }
 
-        self.discard(slots, header.above)?;
+        if index == self.newest {
+            self.newest = header.older();
+            self.reopen_gap(slots)?;
+        } else {
+            self.discard(slots, header.above)?;
+            let mut newer = slots.at_mut(self.newest)?;
+            while newer.older() != index {
+                let next = newer.older();
+                newer = slots.at_mut(next)?;
+            }
+            newer.back = header.back;
+        }
         self.spares.give(index, slots.at_mut(index)?);
         self.reserved = self.reserved.wrapping_sub(size);
-        if newer == NONE {
-            self.newest = header.back & !HEADER;
-            self.rebin_end(slots, self.newest)?;
-        } else {
-            slots.at_mut(newer)?.back = header.back;
-        }
         Ok(())
     }
 
-    /// Moves the free end of a region to the right bin, when it becomes or stops being the newest.
-    fn rebin_end(&mut self, slots: &mut [Slot], header: Index) -> Result<(), Corrupt> {
-        let index = slots.at(header)?.below;
-        let end = *slots.at(index)?;
-        if header != NONE && end.is_free() {
-            self.bins.remove(slots, index)?;
-            self.bins
-                .push(slots, index, self.bin_for(end.size, header))?;
+    /// Moves the gap to the end of the region that has become the newest.
+    fn reopen_gap(&mut self, slots: &mut [Slot]) -> Result<(), Corrupt> {
+        if self.newest == NONE {
+            *slots.at_mut(GAP)? = Slot::EMPTY;
+            return Ok(());
         }
-        Ok(())
+        let header = *slots.at(self.newest)?;
+        let mut gap = *slots.at(header.below)?;
+        if gap.is_binned() {
+            self.discard(slots, header.below)?;
+        } else {
+            gap = Slot {
+                above: self.newest,
+                ..header
+            };
+        }
+        move_span(slots, gap, GAP)
     }
+}
+
+/// Records `span` at `index`, in no bin, and links its neighbours to it.
+fn move_span(slots: &mut [Slot], span: Slot, index: Index) -> Result<(), Corrupt> {
+    *slots.at_mut(index)? = Slot {
+        back: UNBINNED,
+        ..span
+    };
+    slots.link(span.below, index)?;
+    slots.link(index, span.above)
 }

@@ -2,66 +2,83 @@
 
 use super::{
     Placer,
-    bins::{TAIL, bin_of},
-    slot::{Corrupt, Index, NONE, Slot, Slots},
+    error::Miss,
+    slot::{GAP, Index, NONE, Slot, Slots},
 };
 
 /// How many spans of one bin are looked at before a request is refused.
 const PROBES: usize = 4;
 
 impl Placer {
-    /// A span that holds `size` bytes at an address with none of the bits in `align_mask`, and the
-    /// bytes to skip in it.
-    #[inline]
-    pub(super) fn find(
+    /// A span of at least `size` bytes.
+    #[inline(always)]
+    pub(super) fn find(&self, slots: &[Slot], size: u64) -> Result<Index, Miss> {
+        let own = self.bins.bin_of(size);
+        let first = self.bins.first(own);
+        if slots.at(first)?.size >= size {
+            return Ok(first);
+        }
+        if let Some(bin) = self.bins.next_above(own) {
+            return Ok(self.bins.first(bin));
+        }
+        let fits_gap = slots.at(GAP)?.size >= size;
+        if fits_gap && self.spares.any(slots) {
+            return Ok(GAP);
+        }
+        probe(slots, first, size, 0).ok_or(if fits_gap { Miss::Slots } else { Miss::Room })
+    }
+
+    /// A span that holds `size` bytes at an address with none of the bits in `align_mask`.
+    pub(super) fn find_aligned(
         &self,
         slots: &[Slot],
         size: u64,
         align_mask: u64,
-    ) -> Result<Option<(Index, u64)>, Corrupt> {
-        let fit = |index: Index| -> Result<_, Corrupt> {
-            let span = slots.at(index)?;
-            let padding = span.start.wrapping_neg() & align_mask;
-            Ok((span.size >= size && span.size - size >= padding).then_some((index, padding)))
-        };
-        let own = bin_of(size);
-        if let Some(found) = fit(self.bins.first(own))? {
-            return Ok(Some(found));
-        }
-        let padded = bin_of(size.saturating_add(align_mask));
-        if let Some(found) = fit(self.bins.first(self.bins.lowest_from(padded + 1)))? {
-            return Ok(Some(found));
-        }
-        let mut bin = own;
-        while bin <= padded {
-            let mut index = self.bins.first(bin);
-            for _ in 0..PROBES {
-                if index == NONE {
-                    break;
-                }
-                if let Some(found) = fit(index)? {
-                    return Ok(Some(found));
-                }
-                index = slots.at(index)?.forward;
+    ) -> Result<Index, Miss> {
+        let own = self.bins.bin_of(size);
+        let padded = self.bins.bin_of(size.saturating_add(align_mask));
+        let larger = self
+            .bins
+            .next_above(padded)
+            .map_or(GAP, |bin| self.bins.first(bin));
+        for index in [self.bins.first(own), self.bins.first(padded), larger] {
+            if slots.at(index)?.holds(size, align_mask) {
+                return Ok(index);
             }
-            bin = self.bins.lowest_from(bin + 1);
         }
-        Ok(None)
+        // No bin above `padded` is occupied, or its span would have done.
+        let mut next = Some(own);
+        while let Some(bin) = next {
+            if let Some(index) = probe(slots, self.bins.first(bin), size, align_mask) {
+                return Ok(index);
+            }
+            next = self.bins.next_above(bin);
+        }
+        Err(Miss::Room)
     }
 
-    /// The largest size that `find` would find room for.
+    /// The largest size that can be allocated. A span in a bin needs no spare slot if it is taken
+    /// whole, but the gap always does.
     pub(super) fn largest(&self, slots: &[Slot]) -> u64 {
-        let mut largest = 0;
-        for bin in [self.bins.highest().unwrap_or(TAIL), TAIL] {
-            let mut index = self.bins.first(bin);
-            for _ in 0..PROBES {
-                let (true, Ok(span)) = (index != NONE, slots.at(index)) else {
-                    break;
-                };
-                largest = largest.max(span.size);
-                index = span.forward;
-            }
-        }
-        largest
+        let gap = slots.at(GAP).ok().filter(|_| self.spares.any(slots));
+        let first = self.bins.highest().map_or(NONE, |bin| self.bins.first(bin));
+        newest_spans(slots, first).fold(gap.map_or(0, |gap| gap.size), |largest, (_, span)| {
+            largest.max(span.size)
+        })
     }
+}
+
+#[cold]
+fn probe(slots: &[Slot], first: Index, size: u64, align_mask: u64) -> Option<Index> {
+    newest_spans(slots, first)
+        .find(|(_, span)| span.holds(size, align_mask))
+        .map(|(index, _)| index)
+}
+
+/// The first few spans of the bin that starts at `index`.
+fn newest_spans(slots: &[Slot], mut index: Index) -> impl Iterator<Item = (Index, &Slot)> {
+    (0..PROBES).map_while(move |_| {
+        let span = slots.at(index).ok().filter(|_| index != NONE)?;
+        Some((core::mem::replace(&mut index, span.forward), span))
+    })
 }

@@ -1,6 +1,6 @@
 //! The pool's records, and the store that they are taken from.
 
-use super::{PoolError, bins::Head};
+use super::{bins::Head, error::Miss};
 
 /// The position of a slot in the caller's slice.
 pub(super) type Index = u32;
@@ -8,11 +8,16 @@ pub(super) type Index = u32;
 /// Ends a list. Slot 0 is a scratch record of size 0, so following or writing through this link
 /// needs no branch.
 pub(super) const NONE: Index = 0;
+/// The free span that is used last: what remains of the newest region between the blocks taken
+/// from its two ends. It is in no bin, and keeps its place even when it is empty.
+pub(super) const GAP: Index = 1;
 
 /// `Slot::back` of a span that is first in its bin, plus the number of the bin.
 pub(super) const FIRST_IN_BIN: u32 = 1 << 30;
 /// `Slot::back` of a live block.
 pub(super) const LIVE: u32 = 1 << 31;
+/// `Slot::back` of the gap.
+pub(super) const UNBINNED: u32 = LIVE + 1;
 /// `Slot::back` of a region's header, plus the index of the next older header.
 pub(super) const HEADER: u32 = LIVE | FIRST_IN_BIN;
 
@@ -28,14 +33,15 @@ const MAX_SLOTS: usize = if Head::BITS < 30 {
 /// A pool uses at most 65,535 slots on 32-bit targets, and 2³⁰ on 64-bit ones.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Slot {
+    /// A region's header is an empty span at the region's end.
     pub(super) start: u64,
     pub(super) size: u64,
     /// The neighbours by address, in a ring through the region's header.
     pub(super) below: Index,
     pub(super) above: Index,
-    /// In a free span, the previous span of its bin. Otherwise one of the marks above.
+    /// In a bin, the previous span. Otherwise one of the marks above.
     pub(super) back: u32,
-    /// In a free span or a spare slot, the next of its list. Otherwise the serial number.
+    /// In a bin or among the spares, the next of the list. Otherwise the serial number.
     pub(super) forward: u32,
 }
 
@@ -51,13 +57,25 @@ impl Slot {
     };
 
     #[inline]
-    pub(super) const fn is_free(&self) -> bool {
+    pub(super) const fn is_binned(&self) -> bool {
         self.back < LIVE
     }
 
+    /// The header of the next older region, if this is a header.
     #[inline]
-    pub(super) const fn end(&self) -> u64 {
-        self.start.wrapping_add(self.size)
+    pub(super) const fn older(&self) -> Index {
+        self.back & !HEADER
+    }
+
+    /// The bytes before the first address with none of the bits in `align_mask`.
+    #[inline]
+    pub(super) const fn padding(&self, align_mask: u64) -> u64 {
+        self.start.wrapping_neg() & align_mask
+    }
+
+    #[inline]
+    pub(super) const fn holds(&self, size: u64, align_mask: u64) -> bool {
+        self.size >= size && self.size - size >= self.padding(align_mask)
     }
 }
 
@@ -75,17 +93,21 @@ pub const fn slots_needed(blocks: usize, regions: usize) -> usize {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Corrupt;
 
-impl From<Corrupt> for PoolError {
-    #[inline]
-    fn from(_: Corrupt) -> Self {
-        Self::Corrupt
-    }
-}
-
 /// Indexing that cannot panic.
 pub(super) trait Slots {
     fn at(&self, index: Index) -> Result<&Slot, Corrupt>;
     fn at_mut(&mut self, index: Index) -> Result<&mut Slot, Corrupt>;
+
+    /// How many of the slots a pool can use.
+    fn usable(&self) -> usize;
+
+    /// Makes two spans neighbours.
+    #[inline(always)]
+    fn link(&mut self, below: Index, above: Index) -> Result<(), Corrupt> {
+        self.at_mut(below)?.above = above;
+        self.at_mut(above)?.below = below;
+        Ok(())
+    }
 }
 
 impl Slots for [Slot] {
@@ -97,6 +119,11 @@ impl Slots for [Slot] {
     #[inline(always)]
     fn at_mut(&mut self, index: Index) -> Result<&mut Slot, Corrupt> {
         self.get_mut(index as usize).ok_or(Corrupt)
+    }
+
+    #[inline(always)]
+    fn usable(&self) -> usize {
+        self.len().min(MAX_SLOTS)
     }
 }
 
@@ -112,37 +139,48 @@ impl Spares {
     pub(super) const fn new() -> Self {
         Self {
             top: NONE,
-            highest: NONE,
+            highest: GAP,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn any(&self, slots: &[Slot]) -> bool {
+        self.top != NONE || self.untouched(slots) > 0
+    }
+
+    #[inline(always)]
+    fn untouched(&self, slots: &[Slot]) -> usize {
+        slots
+            .usable()
+            .saturating_sub(self.highest.wrapping_add(1) as usize)
+    }
+
+    /// Checks that one slot can be taken, or two.
+    pub(super) fn ensure(&self, slots: &[Slot], count: usize) -> Result<(), Miss> {
+        let stacked = match self.top {
+            NONE => 0,
+            top => 1 + usize::from(slots.at(top)?.forward != NONE),
+        };
+        if stacked + self.untouched(slots) < count {
+            Err(Miss::Slots)
+        } else {
+            Ok(())
         }
     }
 
     /// Takes a slot, whose fields the caller must all set.
-    #[inline]
-    pub(super) fn take(&mut self, slots: &[Slot]) -> Result<Index, PoolError> {
+    #[inline(always)]
+    pub(super) fn take(&mut self, slots: &[Slot]) -> Result<Index, Miss> {
         let index = self.top;
         if index != NONE {
             self.top = slots.at(index)?.forward;
             return Ok(index);
         }
-        let usable = slots.len().min(MAX_SLOTS);
-        let index = self.highest.wrapping_add(1);
-        if index as usize >= usable {
-            return Err(PoolError::OutOfSlots { slots: usable });
+        if self.untouched(slots) == 0 {
+            return Err(Miss::Slots);
         }
-        self.highest = index;
-        Ok(index)
-    }
-
-    /// Takes two slots, or none.
-    pub(super) fn take_two(&mut self, slots: &mut [Slot]) -> Result<(Index, Index), PoolError> {
-        let first = self.take(slots)?;
-        match self.take(slots) {
-            Ok(second) => Ok((first, second)),
-            Err(error) => {
-                self.give(first, slots.at_mut(first)?);
-                Err(error)
-            }
-        }
+        self.highest = self.highest.wrapping_add(1);
+        Ok(self.highest)
     }
 
     #[inline]

@@ -2,8 +2,8 @@
 
 use super::{
     Placer,
-    bins::BINS,
-    slot::{FIRST_IN_BIN, HEADER, Index, LIVE, NONE, Slot},
+    bins::Bin,
+    slot::{FIRST_IN_BIN, GAP, HEADER, Index, LIVE, NONE, Slot, UNBINNED},
 };
 
 type Checked<T = ()> = Result<T, &'static str>;
@@ -19,7 +19,7 @@ struct Census {
     reserved: u64,
     live_blocks: u64,
     used: u64,
-    free_spans: u64,
+    binned_spans: u64,
 }
 
 impl Placer {
@@ -31,21 +31,23 @@ impl Placer {
         )?;
         ensure(census.used == self.used, "the used bytes are miscounted")?;
         ensure(
-            census.live_blocks == u64::from(self.live_blocks),
+            census.live_blocks == u64::from(self.live_blocks()),
             "the live blocks are miscounted",
         )?;
         ensure(
-            self.check_bins(slots)? == census.free_spans,
+            self.check_bins(slots)? == census.binned_spans,
             "a free span is in no bin",
         )?;
-        let records = census.regions + census.live_blocks + census.free_spans;
+        let records = census.regions + census.live_blocks + census.binned_spans + u64::from(GAP);
         ensure(
             records + self.count_spares(slots)? == u64::from(self.spares.highest),
             "a slot is lost, or is both spare and in use",
         )?;
+        let size_of = |index: Index| slots.get(index as usize).map_or(0, |slot| slot.size);
+        ensure(size_of(NONE) == 0, "the scratch slot has a size")?;
         ensure(
-            self.newest == NONE || slots.first().is_some_and(|scratch| scratch.size == 0),
-            "the scratch slot has a size",
+            self.newest != NONE || size_of(GAP) == 0,
+            "there is a gap without a region",
         )
     }
 
@@ -61,53 +63,70 @@ impl Placer {
         let mut index = self.newest;
         while index != NONE {
             let header = self.record(slots, index)?;
-            ensure(header.back >= HEADER, "a region has no header")?;
+            ensure(
+                header.back >= HEADER && header.size == 0,
+                "a region has no header",
+            )?;
             census.regions += 1;
             ensure(
                 census.regions <= u64::from(self.spares.highest),
                 "the list of regions loops",
             )?;
-            census.reserved = census.reserved.wrapping_add(header.size);
             self.check_spans(slots, index, &mut census)?;
-            index = header.back & !HEADER;
+            index = header.older();
         }
         Ok(census)
     }
 
-    /// Walks one region's ring. It ends, since addresses must rise at each step.
+    /// Walks one region's ring. It ends, since a loop would break a link to the span below.
     fn check_spans(&self, slots: &[Slot], region: Index, census: &mut Census) -> Checked {
-        let header = self.record(slots, region)?;
-        let (mut below, mut lower, mut address) = (region, header, header.start);
+        let mut index = self.record(slots, region)?.above;
+        let mut address = self.record(slots, index)?.start;
+        let (mut below, mut after_free, mut has_gap) = (region, false, false);
         loop {
-            let index = lower.above;
             let span = self.record(slots, index)?;
             ensure(span.below == below, "neighbours do not link to each other")?;
-            if index == region {
-                return ensure(address == header.end(), "spans do not fill their region");
-            }
-            ensure(span.start == address, "spans leave a gap or overlap")?;
-            ensure(span.end() > span.start, "a span is empty or wraps around")?;
+            ensure(span.start == address, "spans leave a hole or overlap")?;
             ensure(
                 (span.start | span.size) & self.mask == 0,
                 "a span is off the granule",
             )?;
-            if span.is_free() {
-                ensure(!lower.is_free(), "free neighbours are not merged")?;
-                census.free_spans += 1;
+            if index == region {
+                return ensure(
+                    has_gap == (region == self.newest),
+                    "the gap is not in the newest region",
+                );
+            }
+            let is_free = index == GAP || span.is_binned();
+            ensure(!(is_free && after_free), "free neighbours are not merged")?;
+            ensure(index == GAP || span.size != 0, "a span is empty")?;
+            if index == GAP {
+                ensure(span.back == UNBINNED, "the gap has lost its mark")?;
+                has_gap = true;
+            } else if is_free {
+                census.binned_spans += 1;
             } else {
                 ensure(span.back == LIVE, "a span is neither free nor live")?;
                 census.live_blocks += 1;
                 census.used = census.used.wrapping_add(span.size);
             }
-            (below, lower, address) = (index, span, span.end());
+            census.reserved = census.reserved.wrapping_add(span.size);
+            address = address
+                .checked_add(span.size)
+                .ok_or("a span wraps around")?;
+            (below, index, after_free) = (index, span.above, is_free);
         }
     }
 
     /// Counts the spans in the bins. Each list ends, since a loop would break a back link.
     fn check_bins(&self, slots: &[Slot]) -> Checked<u64> {
         let mut spans = 0;
-        for bin in 0..BINS {
-            let (mut back, mut index) = (FIRST_IN_BIN | bin as u32, self.bins.first(bin));
+        for bin in 0..=Bin::MAX {
+            let (mut back, mut index) = (FIRST_IN_BIN | u32::from(bin), self.bins.first(bin));
+            ensure(
+                self.bins.is_marked(bin) == (index != NONE),
+                "the bitmap disagrees with the bins",
+            )?;
             while index != NONE {
                 let span = self.record(slots, index)?;
                 ensure(span.back == back, "a bin's spans do not link to each other")?;
@@ -116,17 +135,13 @@ impl Placer {
                     "a bin holds a span of no region",
                 )?;
                 ensure(
-                    self.bin_for(span.size, span.above) == bin,
+                    self.bins.bin_of(span.size) == bin,
                     "a span is in the wrong bin",
                 )?;
                 spans += 1;
                 (back, index) = (index, span.forward);
             }
         }
-        ensure(
-            self.bins.bitmaps_agree(),
-            "the bitmaps disagree with the bins",
-        )?;
         Ok(spans)
     }
 
