@@ -18,8 +18,8 @@ const WORDS: usize = BINS / WORD_BITS;
 /// The exponent of `size` and the two bits after its leading one, like a tiny float.
 #[inline(always)]
 const fn magnitude(size: u64) -> Bin {
-    let zeros = (size | 1).leading_zeros();
-    ((63 - zeros) * 4 + (size << zeros >> 61) as u32 % 4) as Bin
+    let size = if size > i64::MAX as u64 { i64::MAX } else { size as i64 };
+    ((size as f64).to_bits() >> 50) as Bin
 }
 
 /// The word of the bitmap that `bin` is in, and its position there.
@@ -103,6 +103,15 @@ impl Bins {
         Ok(())
     }
 
+    /// Takes the first span out of `bin`.
+    #[inline(always)]
+    pub(super) fn pop(&mut self, slots: &mut [Slot], bin: Bin) -> Result<(), Corrupt> {
+        let Slot { back, forward, .. } = *slots.at(self.first(bin))?;
+        slots.at_mut(forward)?.back = back;
+        self.set_first(bin, forward);
+        Ok(())
+    }
+
     /// Takes the span at `index` out of its bin.
     #[inline(always)]
     pub(super) fn remove(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
@@ -111,11 +120,16 @@ impl Bins {
         if back < FIRST_IN_BIN {
             slots.at_mut(back)?.forward = forward;
         } else {
-            let bin = back as Bin;
-            self.heads[usize::from(bin)] = forward as Head;
-            let (word, bit) = locate(bin);
-            self.occupied[word] ^= usize::from(forward == NONE) << bit;
+            self.set_first(back as Bin, forward);
         }
         Ok(())
+    }
+
+    /// Replaces the first span of an occupied bin.
+    #[inline(always)]
+    fn set_first(&mut self, bin: Bin, index: Index) {
+        self.heads[usize::from(bin)] = index as Head;
+        let (word, bit) = locate(bin);
+        self.occupied[word] ^= usize::from(index == NONE) << bit;
     }
 }

@@ -6,6 +6,7 @@ use super::{
     Block, PoolError, PoolStats,
     bins::Bins,
     error::Miss,
+    search::Source,
     slot::{Corrupt, GAP, Index, LIVE, NONE, Slot, Slots, Spares},
 };
 use crate::Align;
@@ -58,136 +59,94 @@ impl Placer {
         size: u64,
         align: Align,
     ) -> Result<Block, PoolError> {
-        match self.place(slots, size, align) {
-            Ok(block) => Ok(block),
-            Err(_) if size == 0 => Ok(Block::EMPTY),
-            Err(miss) => Err(self.explain(slots, size, miss)),
+        let rounded = size.wrapping_add(self.mask) & !self.mask;
+        let placed = match rounded {
+            0 if size == 0 => return Ok(Block::EMPTY),
+            // Rounding overflowed.
+            0 => Err(Miss::Room),
+            _ => self.place(slots, rounded, (align.bytes() - 1) & !self.mask),
+        };
+        placed.map_err(|miss| self.explain(slots, size, miss))
+    }
+
+    #[inline(always)]
+    fn place(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<Block, Miss> {
+        let source = if align_mask == 0 { self.find(slots, size)? } else { self.find_aligned(slots, size, align_mask)? };
+        match source {
+            Source::Gap => {
+                let index = self.spares.take(slots)?;
+                // Small blocks go to the top, where they do not pin the space between large ones.
+                let from_top = (size < slots.at(slots.at(GAP)?.below)?.size) & (align_mask == 0);
+                cut(slots, GAP, size, from_top, index)?;
+                self.hand_out(slots, index)
+            }
+            Source::FirstIn(bin) => {
+                let index = self.bins.first(bin);
+                let left = slots.at(index)?.size.wrapping_sub(size);
+                if left == 0 {
+                    self.bins.pop(slots, bin)?;
+                    return self.hand_out(slots, index);
+                }
+                let part = self.spares.take(slots)?;
+                self.bins.pop(slots, bin)?;
+                self.bins.push(slots, index, left)?;
+                cut(slots, index, size, false, part)?;
+                self.hand_out(slots, part)
+            }
         }
     }
 
     #[inline(always)]
-    fn place(&mut self, slots: &mut [Slot], size: u64, align: Align) -> Result<Block, Miss> {
-        let size = size.wrapping_add(self.mask) & !self.mask;
-        // Either nothing was asked for, or rounding overflowed.
-        if size == 0 {
-            return Err(Miss::Room);
-        }
-        let align_mask = (align.bytes() - 1) & !self.mask;
-        let source = if align_mask == 0 {
-            self.find(slots, size)?
-        } else {
-            self.align_span(slots, size, align_mask)?
-        };
-
-        let span = *slots.at(source)?;
-        let index = if source == GAP {
-            // Small blocks go to the top, where they do not pin the space between large ones.
-            let from_top = (size < slots.at(span.below)?.size) & (align_mask == 0);
-            let index = self.spares.take(slots)?;
-            cut(slots, GAP, size, from_top, index)?;
-            index
-        } else if span.size == size {
-            self.bins.remove(slots, source)?;
-            source
-        } else {
-            self.cut_binned(slots, source, size)?
-        };
-
-        self.serial = self.serial.wrapping_add(1);
-        self.used = self.used.wrapping_add(size);
+    fn hand_out(&mut self, slots: &mut [Slot], index: Index) -> Result<Block, Miss> {
         let slot = slots.at_mut(index)?;
+        self.serial = self.serial.wrapping_add(1);
+        self.used = self.used.wrapping_add(slot.size);
         (slot.back, slot.forward) = (LIVE, self.serial);
-        Ok(Block {
-            start: slot.start,
-            size,
-            index,
-            serial: self.serial,
-        })
-    }
-
-    /// Cuts `size` bytes off the bottom of a span in a bin, and gives their new slot.
-    #[inline(always)]
-    fn cut_binned(&mut self, slots: &mut [Slot], source: Index, size: u64) -> Result<Index, Miss> {
-        let index = self.spares.take(slots)?;
-        self.bins.remove(slots, source)?;
-        let left = cut(slots, source, size, false, index)?;
-        self.bins.push(slots, source, left)?;
-        Ok(index)
-    }
-
-    /// Gives a free span that starts aligned and holds `size` bytes, after splitting off any
-    /// padding. If it splits, a slot is left for the block.
-    #[inline(never)]
-    fn align_span(
-        &mut self,
-        slots: &mut [Slot],
-        size: u64,
-        align_mask: u64,
-    ) -> Result<Index, Miss> {
-        let source = self.find_aligned(slots, size, align_mask)?;
-        let span = slots.at(source)?;
-        let padding = span.padding(align_mask);
-        if padding != 0 {
-            let exact = source != GAP && span.size.wrapping_sub(padding) == size;
-            self.spares.ensure(slots, if exact { 1 } else { 2 })?;
-            let index = self.spares.take(slots)?;
-            if source != GAP {
-                self.bins.remove(slots, source)?;
-            }
-            let left = cut(slots, source, padding, false, index)?;
-            self.bins.push(slots, index, padding)?;
-            if source != GAP {
-                self.bins.push(slots, source, left)?;
-            }
-        }
-        Ok(source)
+        Ok(Block { start: slot.start, size: slot.size, index, serial: self.serial })
     }
 
     #[inline]
     pub(crate) fn free(&mut self, slots: &mut [Slot], block: Block) -> Result<(), PoolError> {
-        let Block {
-            index,
-            mut start,
-            serial,
-            ..
-        } = block;
-        let Slot {
-            mut size,
-            mut below,
-            mut above,
-            ..
-        } = match slots.at(index) {
-            Ok(slot) if (slot.back, slot.forward, slot.start) == (LIVE, serial, start) => *slot,
-            _ if index == NONE => return Ok(()),
-            _ => return Err(PoolError::StaleBlock { start }),
-        };
-        self.used = self.used.wrapping_sub(size);
-        self.frees = self.frees.wrapping_add(1);
+        let Block { index, start, serial, .. } = block;
+        match slots.at(index) {
+            Ok(slot) if (slot.back, slot.forward, slot.start) == (LIVE, serial, start) => {
+                self.used = self.used.wrapping_sub(slot.size);
+                self.frees = self.frees.wrapping_add(1);
+                Ok(self.merge(slots, index)?)
+            }
+            _ if index == NONE => Ok(()),
+            _ => Err(PoolError::StaleBlock { start }),
+        }
+    }
 
+    /// Makes the span at `index` free, in one piece with its free neighbours.
+    #[inline(always)]
+    fn merge(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
+        let below = slots.at(index)?.below;
         let lower = *slots.at(below)?;
         if lower.is_binned() {
+            let span = slots.at_mut(index)?;
+            (span.start, span.size) = (lower.start, span.size.wrapping_add(lower.size));
             self.discard(slots, below)?;
-            (start, size, below) = (lower.start, size.wrapping_add(lower.size), lower.below);
-            slots.at_mut(below)?.above = index;
+            slots.link(lower.below, index)?;
         }
+        let above = slots.at(index)?.above;
         let upper = *slots.at(above)?;
         if upper.is_binned() {
+            let span = slots.at_mut(index)?;
+            span.size = span.size.wrapping_add(upper.size);
             self.discard(slots, above)?;
-            (size, above) = (size.wrapping_add(upper.size), upper.above);
-            slots.at_mut(above)?.below = index;
+            slots.link(index, upper.above)?;
         }
 
-        if (below == GAP) | (above == GAP) {
-            let gap = slots.at_mut(GAP)?;
-            (gap.start, gap.size) = (gap.start.min(start), gap.size.wrapping_add(size));
-            slots.link(below, above)?;
-            self.spares.give(index, slots.at_mut(index)?);
-        } else {
-            let span = slots.at_mut(index)?;
-            (span.start, span.size, span.below, span.above) = (start, size, below, above);
-            self.bins.push(slots, index, size)?;
+        let span = *slots.at(index)?;
+        if (span.below != GAP) & (span.above != GAP) {
+            return self.bins.push(slots, index, span.size);
         }
-        Ok(())
+        self.spares.give(index, slots.at_mut(index)?);
+        let gap = slots.at_mut(GAP)?;
+        (gap.start, gap.size) = (gap.start.min(span.start), gap.size.wrapping_add(span.size));
+        slots.link(span.below, span.above)
     }
 
     /// Takes the span at `index` out of its bin, and makes its slot spare.
@@ -231,7 +190,7 @@ impl Placer {
 /// Moves `size` bytes from one end of the span at `source` to the slot `index`, and gives the size
 /// that is left.
 #[inline(always)]
-fn cut(
+pub(super) fn cut(
     slots: &mut [Slot],
     source: Index,
     size: u64,

@@ -2,45 +2,60 @@
 
 use super::{
     Placer,
+    bins::Bin,
     error::Miss,
+    placer::cut,
     slot::{GAP, Index, NONE, Slot, Slots},
 };
 
 /// How many spans of one bin are looked at before a request is refused.
 const PROBES: usize = 4;
 
+/// The free span that a block is to be cut from.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    FirstIn(Bin),
+    Gap,
+}
+
 impl Placer {
     /// A span of at least `size` bytes.
     #[inline(always)]
-    pub(super) fn find(&self, slots: &[Slot], size: u64) -> Result<Index, Miss> {
+    pub(super) fn find(&mut self, slots: &mut [Slot], size: u64) -> Result<Source, Miss> {
         let own = self.bins.bin_of(size);
         let first = self.bins.first(own);
         if slots.at(first)?.size >= size {
-            return Ok(first);
+            return Ok(Source::FirstIn(own));
         }
         if let Some(bin) = self.bins.next_above(own) {
-            return Ok(self.bins.first(bin));
+            return Ok(Source::FirstIn(bin));
         }
-        let fits_gap = slots.at(GAP)?.size >= size;
-        if fits_gap && self.spares.any(slots) {
-            return Ok(GAP);
+        if slots.at(GAP)?.size >= size && self.spares.any(slots) {
+            return Ok(Source::Gap);
         }
-        probe(slots, first, size, 0).ok_or(if fits_gap { Miss::Slots } else { Miss::Room })
+        self.find_behind_first(slots, size, own)
     }
 
-    /// A span that holds `size` bytes at an address with none of the bits in `align_mask`.
-    pub(super) fn find_aligned(
-        &self,
-        slots: &[Slot],
-        size: u64,
-        align_mask: u64,
-    ) -> Result<Index, Miss> {
+    #[cold]
+    fn find_behind_first(&mut self, slots: &mut [Slot], size: u64, bin: Bin) -> Result<Source, Miss> {
+        match probe(slots, self.bins.first(bin), size, 0) {
+            Some(index) => self.prepare(slots, index, size, 0),
+            None if slots.at(GAP)?.size >= size => Err(Miss::Slots),
+            None => Err(Miss::Room),
+        }
+    }
+
+    /// A span of at least `size` bytes, whose start has none of the bits in `align_mask`.
+    #[inline(never)]
+    pub(super) fn find_aligned(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<Source, Miss> {
+        let index = self.choose_aligned(slots, size, align_mask)?;
+        self.prepare(slots, index, size, align_mask)
+    }
+
+    fn choose_aligned(&self, slots: &[Slot], size: u64, align_mask: u64) -> Result<Index, Miss> {
         let own = self.bins.bin_of(size);
         let padded = self.bins.bin_of(size.saturating_add(align_mask));
-        let larger = self
-            .bins
-            .next_above(padded)
-            .map_or(GAP, |bin| self.bins.first(bin));
+        let larger = self.bins.next_above(padded).map_or(GAP, |bin| self.bins.first(bin));
         for index in [self.bins.first(own), self.bins.first(padded), larger] {
             if slots.at(index)?.holds(size, align_mask) {
                 return Ok(index);
@@ -55,6 +70,26 @@ impl Placer {
             next = self.bins.next_above(bin);
         }
         Err(Miss::Room)
+    }
+
+    /// Splits any padding off the span at `index`, and moves the rest to the front of its bin. It
+    /// does so only if the block can then be cut.
+    fn prepare(&mut self, slots: &mut [Slot], index: Index, size: u64, align_mask: u64) -> Result<Source, Miss> {
+        let span = slots.at(index)?;
+        let padding = span.padding(align_mask);
+        let left = span.size.wrapping_sub(padding);
+        self.spares.ensure(slots, usize::from(padding != 0) + usize::from(left != size || index == GAP))?;
+        if padding != 0 {
+            let part = self.spares.take(slots)?;
+            cut(slots, index, padding, false, part)?;
+            self.bins.push(slots, part, padding)?;
+        }
+        if index == GAP {
+            return Ok(Source::Gap);
+        }
+        self.bins.remove(slots, index)?;
+        self.bins.push(slots, index, left)?;
+        Ok(Source::FirstIn(self.bins.bin_of(left)))
     }
 
     /// The largest size that can be allocated. A span in a bin needs no spare slot if it is taken
