@@ -15,15 +15,42 @@ const BINS: usize = 1 << Bin::BITS;
 const WORD_BITS: usize = usize::BITS as usize;
 const WORDS: usize = BINS / WORD_BITS;
 
-/// The exponent of `size` and the two bits after its leading one, like a tiny float.
-#[inline(always)]
+/// The exponent of `size` and the two bits after its leading one, plus a constant, modulo 256.
+#[inline]
 const fn magnitude(size: u64) -> Bin {
-    let size = if size > i64::MAX as u64 { i64::MAX } else { size as i64 };
+    if cfg!(all(target_arch = "x86_64", target_feature = "sse2")) {
+        magnitude_by_float(size)
+    } else {
+        magnitude_by_shift(size)
+    }
+}
+
+/// Converting is faster than x86's `bsr`. Only one span can be so large that it is clamped.
+#[inline]
+const fn magnitude_by_float(size: u64) -> Bin {
+    let size = if size as i64 >= 0 {
+        size as i64
+    } else {
+        i64::MAX
+    };
     ((size as f64).to_bits() >> 50) as Bin
 }
 
+#[inline]
+const fn magnitude_by_shift(size: u64) -> Bin {
+    // One word with the three leading bits is enough, and spares small cores a 64-bit shift.
+    let (word, exponent) = match (size >> 32) as u32 {
+        0 if size < 4 => ((size as u32) << 2, 0),
+        0 => (size as u32, 2),
+        1..4 => ((size >> 30) as u32, 32),
+        high => (high, 34),
+    };
+    let shift = 29 - (word | 4).leading_zeros();
+    ((exponent + shift) * 4 + (word >> shift)) as Bin
+}
+
 /// The word of the bitmap that `bin` is in, and its position there.
-#[inline(always)]
+#[inline]
 const fn locate(bin: Bin) -> (usize, usize) {
     (bin as usize / WORD_BITS, bin as usize % WORD_BITS)
 }
@@ -48,19 +75,19 @@ impl Bins {
     }
 
     /// The bin for spans of `size` bytes, at least a granule. Spans in higher bins are larger.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) const fn bin_of(&self, size: u64) -> Bin {
         magnitude(size).wrapping_sub(self.smallest)
     }
 
     /// The newest span of `bin`, or `NONE`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn first(&self, bin: Bin) -> Index {
         self.heads[usize::from(bin)] as Index
     }
 
     /// The lowest occupied bin above `bin`.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn next_above(&self, bin: Bin) -> Option<Bin> {
         let (mut word, bit) = locate(bin);
         let mut bits = self.occupied[word] & (!1 << bit);
@@ -85,7 +112,7 @@ impl Bins {
     }
 
     /// Puts the span at `index`, of `size` bytes, first in its bin.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn push(
         &mut self,
         slots: &mut [Slot],
@@ -103,33 +130,43 @@ impl Bins {
         Ok(())
     }
 
-    /// Takes the first span out of `bin`.
-    #[inline(always)]
-    pub(super) fn pop(&mut self, slots: &mut [Slot], bin: Bin) -> Result<(), Corrupt> {
-        let Slot { back, forward, .. } = *slots.at(self.first(bin))?;
-        slots.at_mut(forward)?.back = back;
-        self.set_first(bin, forward);
-        Ok(())
-    }
-
     /// Takes the span at `index` out of its bin.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn remove(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
         let Slot { back, forward, .. } = *slots.at(index)?;
         slots.at_mut(forward)?.back = back;
         if back < FIRST_IN_BIN {
             slots.at_mut(back)?.forward = forward;
         } else {
-            self.set_first(back as Bin, forward);
+            let bin = back as Bin;
+            self.heads[usize::from(bin)] = forward as Head;
+            let (word, bit) = locate(bin);
+            self.occupied[word] ^= usize::from(forward == NONE) << bit;
         }
         Ok(())
     }
+}
 
-    /// Replaces the first span of an occupied bin.
-    #[inline(always)]
-    fn set_first(&mut self, bin: Bin, index: Index) {
-        self.heads[usize::from(bin)] = index as Head;
-        let (word, bit) = locate(bin);
-        self.occupied[word] ^= usize::from(index == NONE) << bit;
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_magnitudes_step_at_each_quarter_of_a_power_of_two() {
+        for (magnitude, exponents) in [
+            (magnitude_by_shift as fn(u64) -> Bin, 64),
+            (magnitude_by_float, 53),
+        ] {
+            let bin = |size| u32::from(magnitude(size).wrapping_sub(magnitude(1)));
+            assert_eq!([bin(2), bin(3)], [4, 6]);
+            for exponent in 2..exponents {
+                let quarter = 1 << (exponent - 2);
+                for step in 0..4 {
+                    let lowest = quarter * u64::from(4 + step);
+                    assert_eq!(bin(lowest), 4 * exponent + step);
+                    assert_eq!(bin(lowest + (quarter - 1)), 4 * exponent + step);
+                }
+            }
+        }
     }
 }

@@ -1,12 +1,9 @@
 //! Splitting and merging spans.
 
-use core::hint::select_unpredictable;
-
 use super::{
     Block, PoolError, PoolStats,
     bins::Bins,
     error::Miss,
-    search::Source,
     slot::{Corrupt, GAP, Index, LIVE, NONE, Slot, Slots, Spares},
 };
 use crate::Align;
@@ -71,43 +68,102 @@ impl Placer {
 
     #[inline(always)]
     fn place(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<Block, Miss> {
-        let source = if align_mask == 0 { self.find(slots, size)? } else { self.find_aligned(slots, size, align_mask)? };
-        match source {
-            Source::Gap => {
-                let index = self.spares.take(slots)?;
-                // Small blocks go to the top, where they do not pin the space between large ones.
-                let from_top = (size < slots.at(slots.at(GAP)?.below)?.size) & (align_mask == 0);
-                cut(slots, GAP, size, from_top, index)?;
-                self.hand_out(slots, index)
-            }
-            Source::FirstIn(bin) => {
-                let index = self.bins.first(bin);
-                let left = slots.at(index)?.size.wrapping_sub(size);
-                if left == 0 {
-                    self.bins.pop(slots, bin)?;
-                    return self.hand_out(slots, index);
-                }
-                let part = self.spares.take(slots)?;
-                self.bins.pop(slots, bin)?;
-                self.bins.push(slots, index, left)?;
-                cut(slots, index, size, false, part)?;
-                self.hand_out(slots, part)
-            }
+        let source = self.find(slots, size, align_mask)?;
+        if align_mask != 0 {
+            self.cut_padding(slots, source, size, align_mask)?;
         }
-    }
-
-    #[inline(always)]
-    fn hand_out(&mut self, slots: &mut [Slot], index: Index) -> Result<Block, Miss> {
+        let span = slots.at(source)?;
+        let left = span.size.wrapping_sub(size);
+        let index = if source == GAP {
+            // Small blocks go to the top, where they do not pin the space between large ones.
+            let from_top = (size < slots.at(span.below)?.size) & (align_mask == 0);
+            self.cut(slots, GAP, size, from_top)?
+        } else if left == 0 {
+            self.bins.remove(slots, source)?;
+            source
+        } else {
+            let part = self.cut(slots, source, size, false)?;
+            self.bins.remove(slots, source)?;
+            self.bins.push(slots, source, left)?;
+            part
+        };
         let slot = slots.at_mut(index)?;
         self.serial = self.serial.wrapping_add(1);
-        self.used = self.used.wrapping_add(slot.size);
+        self.used = self.used.wrapping_add(size);
         (slot.back, slot.forward) = (LIVE, self.serial);
-        Ok(Block { start: slot.start, size: slot.size, index, serial: self.serial })
+        Ok(Block {
+            start: slot.start,
+            size,
+            index,
+            serial: self.serial,
+        })
+    }
+
+    /// Makes the span at `source` start aligned, but only if the block can then be cut from it.
+    #[inline(never)]
+    fn cut_padding(
+        &mut self,
+        slots: &mut [Slot],
+        source: Index,
+        size: u64,
+        align_mask: u64,
+    ) -> Result<(), Miss> {
+        let span = slots.at(source)?;
+        let padding = span.padding(align_mask);
+        if padding != 0 {
+            if source == GAP || span.size.wrapping_sub(padding) != size {
+                self.spares.ensure_two(slots)?;
+            }
+            self.cut_free(slots, source, padding)?;
+        }
+        Ok(())
+    }
+
+    /// Moves `size` bytes from the bottom of the span at `source` into a bin.
+    pub(super) fn cut_free(
+        &mut self,
+        slots: &mut [Slot],
+        source: Index,
+        size: u64,
+    ) -> Result<(), Miss> {
+        let index = self.cut(slots, source, size, false)?;
+        Ok(self.bins.push(slots, index, size)?)
+    }
+
+    /// Moves `size` bytes from one end of the span at `source` to a new slot, which it gives.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn cut(
+        &mut self,
+        slots: &mut [Slot],
+        source: Index,
+        size: u64,
+        from_top: bool,
+    ) -> Result<Index, Miss> {
+        let index = self.spares.take(slots)?;
+        let span = slots.at_mut(source)?;
+        span.size = span.size.wrapping_sub(size);
+        let (start, below, above) = if from_top {
+            (span.start.wrapping_add(span.size), source, span.above)
+        } else {
+            let start = span.start;
+            span.start = start.wrapping_add(size);
+            (start, span.below, source)
+        };
+        let part = slots.at_mut(index)?;
+        (part.start, part.size, part.below, part.above) = (start, size, below, above);
+        slots.at_mut(below)?.above = index;
+        slots.at_mut(above)?.below = index;
+        Ok(index)
     }
 
     #[inline]
     pub(crate) fn free(&mut self, slots: &mut [Slot], block: Block) -> Result<(), PoolError> {
-        let Block { index, start, serial, .. } = block;
+        let Block {
+            index,
+            start,
+            serial,
+            ..
+        } = block;
         match slots.at(index) {
             Ok(slot) if (slot.back, slot.forward, slot.start) == (LIVE, serial, start) => {
                 self.used = self.used.wrapping_sub(slot.size);
@@ -120,41 +176,45 @@ impl Placer {
     }
 
     /// Makes the span at `index` free, in one piece with its free neighbours.
-    #[inline(always)]
-    fn merge(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
-        let below = slots.at(index)?.below;
-        let lower = *slots.at(below)?;
-        if lower.is_binned() {
-            let span = slots.at_mut(index)?;
-            (span.start, span.size) = (lower.start, span.size.wrapping_add(lower.size));
-            self.discard(slots, below)?;
-            slots.link(lower.below, index)?;
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn merge(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
+        let Slot { below, above, .. } = *slots.at(index)?;
+        if slots.at(below)?.is_binned() {
+            self.bins.remove(slots, below)?;
+            self.absorb(slots, index, below)?;
         }
-        let above = slots.at(index)?.above;
-        let upper = *slots.at(above)?;
-        if upper.is_binned() {
-            let span = slots.at_mut(index)?;
-            span.size = span.size.wrapping_add(upper.size);
-            self.discard(slots, above)?;
-            slots.link(index, upper.above)?;
+        if slots.at(above)?.is_binned() {
+            self.bins.remove(slots, above)?;
+            self.absorb(slots, index, above)?;
         }
-
-        let span = *slots.at(index)?;
-        if (span.below != GAP) & (span.above != GAP) {
-            return self.bins.push(slots, index, span.size);
+        // No binned span touches the gap, so merging has not brought it any closer.
+        if (below == GAP) | (above == GAP) {
+            self.absorb(slots, GAP, index)
+        } else {
+            self.bins.push(slots, index, slots.at(index)?.size)
         }
-        self.spares.give(index, slots.at_mut(index)?);
-        let gap = slots.at_mut(GAP)?;
-        (gap.start, gap.size) = (gap.start.min(span.start), gap.size.wrapping_add(span.size));
-        slots.link(span.below, span.above)
     }
 
-    /// Takes the span at `index` out of its bin, and makes its slot spare.
-    #[inline(always)]
-    pub(super) fn discard(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
-        self.bins.remove(slots, index)?;
-        self.spares.give(index, slots.at_mut(index)?);
-        Ok(())
+    /// Extends the span at `index` over its `neighbour`, whose slot becomes spare.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    fn absorb(
+        &mut self,
+        slots: &mut [Slot],
+        index: Index,
+        neighbour: Index,
+    ) -> Result<(), Corrupt> {
+        let slot = slots.at_mut(neighbour)?;
+        let Slot {
+            start,
+            size,
+            below,
+            above,
+            ..
+        } = *slot;
+        self.spares.give(neighbour, slot);
+        let span = slots.at_mut(index)?;
+        (span.start, span.size) = (span.start.min(start), span.size.wrapping_add(size));
+        slots.link(below, above)
     }
 
     #[cold]
@@ -185,32 +245,4 @@ impl Placer {
     pub(super) const fn live_blocks(&self) -> u32 {
         self.serial.wrapping_sub(self.frees)
     }
-}
-
-/// Moves `size` bytes from one end of the span at `source` to the slot `index`, and gives the size
-/// that is left.
-#[inline(always)]
-pub(super) fn cut(
-    slots: &mut [Slot],
-    source: Index,
-    size: u64,
-    from_top: bool,
-    index: Index,
-) -> Result<u64, Corrupt> {
-    let span = slots.at_mut(source)?;
-    let left = span.size.wrapping_sub(size);
-    let start = span
-        .start
-        .wrapping_add(select_unpredictable(from_top, left, 0));
-    let below = select_unpredictable(from_top, source, span.below);
-    let above = select_unpredictable(from_top, span.above, source);
-    span.start = span
-        .start
-        .wrapping_add(select_unpredictable(from_top, 0, size));
-    span.size = left;
-    let part = slots.at_mut(index)?;
-    (part.start, part.size) = (start, size);
-    slots.link(below, index)?;
-    slots.link(index, above)?;
-    Ok(left)
 }

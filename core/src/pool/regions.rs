@@ -67,17 +67,15 @@ impl Placer {
 
     /// Turns the gap into an ordinary free span, and takes a slot for the next region's header.
     fn retire_gap(&mut self, slots: &mut [Slot]) -> Result<Index, Miss> {
-        let gap = *slots.at(GAP)?;
-        self.spares
-            .ensure(slots, if gap.size == 0 { 1 } else { 2 })?;
-        if gap.size == 0 {
-            slots.link(gap.below, gap.above)?;
-        } else {
-            let index = self.spares.take(slots)?;
-            move_span(slots, gap, index)?;
-            self.bins.push(slots, index, gap.size)?;
+        let size = slots.at(GAP)?.size;
+        if size != 0 {
+            self.spares.ensure_two(slots)?;
+            self.cut_free(slots, GAP, size)?;
         }
-        self.spares.take(slots)
+        let header = self.spares.take(slots)?;
+        let Slot { below, above, .. } = *slots.at(GAP)?;
+        slots.link(below, above)?;
+        Ok(header)
     }
 
     pub(crate) fn release_region(
@@ -112,7 +110,8 @@ impl Placer {
             self.newest = header.older();
             self.reopen_gap(slots)?;
         } else {
-            self.discard(slots, header.above)?;
+            self.bins.remove(slots, header.above)?;
+            self.spares.give(header.above, slots.at_mut(header.above)?);
             let mut newer = slots.at_mut(self.newest)?;
             while newer.older() != index {
                 let next = newer.older();
@@ -127,30 +126,19 @@ impl Placer {
 
     /// Moves the gap to the end of the region that has become the newest.
     fn reopen_gap(&mut self, slots: &mut [Slot]) -> Result<(), Corrupt> {
+        let gap = slots.at_mut(GAP)?;
+        (gap.size, gap.below, gap.above) = (0, NONE, NONE);
         if self.newest == NONE {
-            *slots.at_mut(GAP)? = Slot::EMPTY;
             return Ok(());
         }
-        let header = *slots.at(self.newest)?;
-        let mut gap = *slots.at(header.below)?;
-        if gap.is_binned() {
-            self.discard(slots, header.below)?;
-        } else {
-            gap = Slot {
-                above: self.newest,
-                ..header
-            };
+        let Slot { start, below, .. } = *slots.at(self.newest)?;
+        slots.at_mut(GAP)?.start = start;
+        slots.link(below, GAP)?;
+        slots.link(GAP, self.newest)?;
+        if slots.at(below)?.is_binned() {
+            self.bins.remove(slots, below)?;
+            self.merge(slots, below)?;
         }
-        move_span(slots, gap, GAP)
+        Ok(())
     }
-}
-
-/// Records `span` at `index`, in no bin, and links its neighbours to it.
-fn move_span(slots: &mut [Slot], span: Slot, index: Index) -> Result<(), Corrupt> {
-    *slots.at_mut(index)? = Slot {
-        back: UNBINNED,
-        ..span
-    };
-    slots.link(span.below, index)?;
-    slots.link(index, span.above)
 }

@@ -4,92 +4,49 @@ use super::{
     Placer,
     bins::Bin,
     error::Miss,
-    placer::cut,
     slot::{GAP, Index, NONE, Slot, Slots},
 };
 
 /// How many spans of one bin are looked at before a request is refused.
 const PROBES: usize = 4;
 
-/// The free span that a block is to be cut from.
-#[derive(Clone, Copy)]
-pub(super) enum Source {
-    FirstIn(Bin),
-    Gap,
-}
-
 impl Placer {
-    /// A span of at least `size` bytes.
+    /// A span that holds `size` bytes at an address with none of the bits in `align_mask`.
     #[inline(always)]
-    pub(super) fn find(&mut self, slots: &mut [Slot], size: u64) -> Result<Source, Miss> {
+    pub(super) fn find(&self, slots: &[Slot], size: u64, align_mask: u64) -> Result<Index, Miss> {
         let own = self.bins.bin_of(size);
         let first = self.bins.first(own);
-        if slots.at(first)?.size >= size {
-            return Ok(Source::FirstIn(own));
+        if slots.at(first)?.holds(size, align_mask) {
+            return Ok(first);
         }
-        if let Some(bin) = self.bins.next_above(own) {
-            return Ok(Source::FirstIn(bin));
+        let padded = match align_mask {
+            0 => own,
+            _ => self.bins.bin_of(size.saturating_add(align_mask)),
+        };
+        if let Some(bin) = self.bins.next_above(padded) {
+            return Ok(self.bins.first(bin));
         }
-        if slots.at(GAP)?.size >= size && self.spares.any(slots) {
-            return Ok(Source::Gap);
+        let fits_gap = slots.at(GAP)?.holds(size, align_mask);
+        if fits_gap && self.spares.any(slots) {
+            return Ok(GAP);
         }
-        self.find_behind_first(slots, size, own)
+        self.probe(slots, own, size, align_mask).ok_or(if fits_gap {
+            Miss::Slots
+        } else {
+            Miss::Room
+        })
     }
 
+    /// The last resort, when no bin is sure to do: tries the newest spans from `bin` up.
     #[cold]
-    fn find_behind_first(&mut self, slots: &mut [Slot], size: u64, bin: Bin) -> Result<Source, Miss> {
-        match probe(slots, self.bins.first(bin), size, 0) {
-            Some(index) => self.prepare(slots, index, size, 0),
-            None if slots.at(GAP)?.size >= size => Err(Miss::Slots),
-            None => Err(Miss::Room),
-        }
-    }
-
-    /// A span of at least `size` bytes, whose start has none of the bits in `align_mask`.
-    #[inline(never)]
-    pub(super) fn find_aligned(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<Source, Miss> {
-        let index = self.choose_aligned(slots, size, align_mask)?;
-        self.prepare(slots, index, size, align_mask)
-    }
-
-    fn choose_aligned(&self, slots: &[Slot], size: u64, align_mask: u64) -> Result<Index, Miss> {
-        let own = self.bins.bin_of(size);
-        let padded = self.bins.bin_of(size.saturating_add(align_mask));
-        let larger = self.bins.next_above(padded).map_or(GAP, |bin| self.bins.first(bin));
-        for index in [self.bins.first(own), self.bins.first(padded), larger] {
-            if slots.at(index)?.holds(size, align_mask) {
-                return Ok(index);
+    fn probe(&self, slots: &[Slot], mut bin: Bin, size: u64, align_mask: u64) -> Option<Index> {
+        loop {
+            let mut spans = newest_spans(slots, self.bins.first(bin));
+            if let Some((index, _)) = spans.find(|(_, span)| span.holds(size, align_mask)) {
+                return Some(index);
             }
+            bin = self.bins.next_above(bin)?;
         }
-        // No bin above `padded` is occupied, or its span would have done.
-        let mut next = Some(own);
-        while let Some(bin) = next {
-            if let Some(index) = probe(slots, self.bins.first(bin), size, align_mask) {
-                return Ok(index);
-            }
-            next = self.bins.next_above(bin);
-        }
-        Err(Miss::Room)
-    }
-
-    /// Splits any padding off the span at `index`, and moves the rest to the front of its bin. It
-    /// does so only if the block can then be cut.
-    fn prepare(&mut self, slots: &mut [Slot], index: Index, size: u64, align_mask: u64) -> Result<Source, Miss> {
-        let span = slots.at(index)?;
-        let padding = span.padding(align_mask);
-        let left = span.size.wrapping_sub(padding);
-        self.spares.ensure(slots, usize::from(padding != 0) + usize::from(left != size || index == GAP))?;
-        if padding != 0 {
-            let part = self.spares.take(slots)?;
-            cut(slots, index, padding, false, part)?;
-            self.bins.push(slots, part, padding)?;
-        }
-        if index == GAP {
-            return Ok(Source::Gap);
-        }
-        self.bins.remove(slots, index)?;
-        self.bins.push(slots, index, left)?;
-        Ok(Source::FirstIn(self.bins.bin_of(left)))
     }
 
     /// The largest size that can be allocated. A span in a bin needs no spare slot if it is taken
@@ -101,13 +58,6 @@ impl Placer {
             largest.max(span.size)
         })
     }
-}
-
-#[cold]
-fn probe(slots: &[Slot], first: Index, size: u64, align_mask: u64) -> Option<Index> {
-    newest_spans(slots, first)
-        .find(|(_, span)| span.holds(size, align_mask))
-        .map(|(index, _)| index)
 }
 
 /// The first few spans of the bin that starts at `index`.

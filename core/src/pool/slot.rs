@@ -102,7 +102,7 @@ pub(super) trait Slots {
     fn usable(&self) -> usize;
 
     /// Makes two spans neighbours.
-    #[inline(always)]
+    #[inline]
     fn link(&mut self, below: Index, above: Index) -> Result<(), Corrupt> {
         self.at_mut(below)?.above = above;
         self.at_mut(above)?.below = below;
@@ -111,17 +111,17 @@ pub(super) trait Slots {
 }
 
 impl Slots for [Slot] {
-    #[inline(always)]
+    #[inline]
     fn at(&self, index: Index) -> Result<&Slot, Corrupt> {
         self.get(index as usize).ok_or(Corrupt)
     }
 
-    #[inline(always)]
+    #[inline]
     fn at_mut(&mut self, index: Index) -> Result<&mut Slot, Corrupt> {
         self.get_mut(index as usize).ok_or(Corrupt)
     }
 
-    #[inline(always)]
+    #[inline]
     fn usable(&self) -> usize {
         self.len().min(MAX_SLOTS)
     }
@@ -143,25 +143,25 @@ impl Spares {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn any(&self, slots: &[Slot]) -> bool {
         self.top != NONE || self.untouched(slots) > 0
     }
 
-    #[inline(always)]
+    #[inline]
     fn untouched(&self, slots: &[Slot]) -> usize {
         slots
             .usable()
             .saturating_sub(self.highest.wrapping_add(1) as usize)
     }
 
-    /// Checks that one slot can be taken, or two.
-    pub(super) fn ensure(&self, slots: &[Slot], count: usize) -> Result<(), Miss> {
+    /// Checks that two slots can be taken.
+    pub(super) fn ensure_two(&self, slots: &[Slot]) -> Result<(), Miss> {
         let stacked = match self.top {
             NONE => 0,
             top => 1 + usize::from(slots.at(top)?.forward != NONE),
         };
-        if stacked + self.untouched(slots) < count {
+        if stacked + self.untouched(slots) < 2 {
             Err(Miss::Slots)
         } else {
             Ok(())
@@ -169,7 +169,7 @@ impl Spares {
     }
 
     /// Takes a slot, whose fields the caller must all set.
-    #[inline(always)]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn take(&mut self, slots: &[Slot]) -> Result<Index, Miss> {
         let index = self.top;
         if index != NONE {

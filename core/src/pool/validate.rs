@@ -160,3 +160,106 @@ impl Placer {
         Ok(spares)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Align;
+
+    const REGION: usize = 2;
+    const FIRST: usize = 3;
+    const FREED: usize = 4;
+    const THIRD: usize = 5;
+    const SPARE: usize = 6;
+
+    /// A live block, a freed one, a live one and the gap, with one spare slot.
+    fn sound_pool() -> (Placer, [Slot; 8]) {
+        let mut slots = [Slot::EMPTY; 8];
+        let mut placer = Placer::new(Align::at_least(16));
+        placer.add_region(&mut slots, 0..4096).unwrap();
+        let blocks = [(); 4].map(|()| placer.alloc(&mut slots, 64, Align::ONE).unwrap());
+        placer.free(&mut slots, blocks[1]).unwrap();
+        placer.free(&mut slots, blocks[3]).unwrap();
+        assert_eq!(placer.validate(&slots), Ok(()));
+        (placer, slots)
+    }
+
+    #[test]
+    fn each_corruption_is_named() {
+        type Corruption = fn(&mut Placer, &mut [Slot]);
+        let cases: &[(Corruption, &str)] = &[
+            (|p, _| p.reserved += 16, "the reserved bytes are miscounted"),
+            (|p, _| p.used += 16, "the used bytes are miscounted"),
+            (|p, _| p.frees += 1, "the live blocks are miscounted"),
+            (
+                |p, _| p.spares.top = NONE,
+                "a slot is lost, or is both spare and in use",
+            ),
+            (
+                |p, _| p.spares.top = FIRST as Index,
+                "a spare slot holds a record",
+            ),
+            (
+                |p, _| p.bins.occupied[1] = 1,
+                "the bitmap disagrees with the bins",
+            ),
+            (
+                |p, s| p.bins.remove(s, FREED as Index).unwrap(),
+                "a free span is in no bin",
+            ),
+            (
+                |p, s| {
+                    p.bins.remove(s, FREED as Index).unwrap();
+                    p.bins.push(s, FREED as Index, 1024).unwrap();
+                },
+                "a span is in the wrong bin",
+            ),
+            (
+                |_, s| s[NONE as usize].size = 16,
+                "the scratch slot has a size",
+            ),
+            (
+                |_, s| s[GAP as usize].back = LIVE,
+                "the gap has lost its mark",
+            ),
+            (|_, s| s[REGION].back = LIVE, "a region has no header"),
+            (
+                |_, s| s[REGION].back |= REGION as u32,
+                "the list of regions loops",
+            ),
+            (
+                |_, s| s[FIRST].above = 99,
+                "a link leads outside the slots in use",
+            ),
+            (|_, s| s[FIRST].size += 16, "spans leave a hole or overlap"),
+            (|_, s| s[FIRST].size += 1, "a span is off the granule"),
+            (|_, s| s[FIRST].size = 0, "a span is empty"),
+            (
+                |_, s| s[FIRST].back = UNBINNED,
+                "a span is neither free nor live",
+            ),
+            (
+                |_, s| s[FREED].back = 7,
+                "a bin's spans do not link to each other",
+            ),
+            (
+                |_, s| s[THIRD].back = NONE,
+                "free neighbours are not merged",
+            ),
+            (
+                |_, s| s[THIRD].below = FIRST as Index,
+                "neighbours do not link to each other",
+            ),
+            (|_, s| s[THIRD].size = u64::MAX - 15, "a span wraps around"),
+            (
+                |_, s| s[SPARE].forward = SPARE as Index,
+                "the list of spare slots loops",
+            ),
+        ];
+        for &(corrupt, broken) in cases {
+            let (mut placer, mut slots) = sound_pool();
+            corrupt(&mut placer, &mut slots);
+            assert_eq!(placer.validate(&slots), Err(broken));
+        }
+    }
+}
