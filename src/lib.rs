@@ -1,6 +1,30 @@
-//! Pooled, coherent buffers for memory that a CPU shares with a device.
+//! Pooled, coherent buffers for memory that a CPU shares with a GPU, an NPU or a DMA engine.
+//!
+//! A [`Memory`] gives out [`Buffer`]s and [`Queue`]s. The host borrows a range of a buffer as a
+//! slice, and the device borrows one as a [`DeviceGuard`]; each borrow first does whatever this
+//! device needs for the bytes to be current: a copy, cache maintenance, or only a wait. The methods
+//! of buffers and views are those of [`Span`].
+//!
+//! Firmware keeps a [`Manager`] in a `static` instead, and makes the same calls. The address
+//! [`Pool`] underneath also stands alone.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | none | the core: `no_std`, no heap |
+//! | `alloc` | tables that grow |
+//! | `std` | `open`, the `cpu` backend and the `sim` simulator |
+//! | `opencl` | the `opencl` backend |
 #![no_std]
 
 #[cfg(feature = "std")]
 pub use hetmem_backends::*;
 pub use hetmem_core::*;
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/buffers.md")]
+    struct Buffers;
+}
