@@ -18,9 +18,11 @@
 //! | `device` | mirrored | `DeviceOnly`; `Plain` and `Pinned` unless `fine-svm` does | always |
 //! | `staging` | coherent | the host halves of `device` | always |
 //!
-//! A kernel can take any place outside `staging` as a `cl_mem` ([`OpenCl::mem`]) and an offset,
-//! or as a [sub-buffer](OpenCl::sub_buffer). A place in SVM has an address too. An exclusive
-//! region must be with the device before it is copied, filled or passed to a kernel.
+//! # Kernels
+//!
+//! [`GuardExt`] gives a kernel any device guard as a `cl_mem` and an offset, or as a sub-buffer.
+//! A guard in SVM has an address too. [`OpenCl::mem`] and [`OpenCl::sub_buffer`] do the same for
+//! a bare [`Place`] outside `staging`, whose region, if exclusive, must be with the device.
 //!
 //! # What is asked of the driver
 //!
@@ -63,7 +65,7 @@ use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 
 pub use driver::Owned;
-pub use interop::SubBufferError;
+pub use interop::{GuardExt, QueueExt, SubBuffer};
 pub use open::{DeviceInfo, DeviceKind, Options, Svm};
 
 use heaps::Heaps;
@@ -75,8 +77,8 @@ const LONGEST_PATTERN: u32 = 128;
 
 /// One OpenCL device.
 ///
-/// To adopt a queue, pass [`Backend::open_queue`] an in-order [`CommandQueue`] of this context
-/// and device. It is retained, so the caller may drop its own.
+/// To adopt a queue, pass [`Memory::adopt_queue`](hetmem_core::Memory::adopt_queue) an in-order
+/// [`CommandQueue`] of this context and device. It is retained, so the caller may drop its own.
 #[derive(Debug)]
 pub struct OpenCl {
     info: DeviceInfo,

@@ -1,18 +1,9 @@
-//! The OpenCL backend, through the backend trait, on whichever device is best.
-//!
-//! With no device the tests pass and say that they skipped, unless `HETMEM_REQUIRE_OPENCL` is set.
-//!
-//! The library is loaded by name, which bypasses Oclgrind's preloading. To run under it, also set
-//! `OPENCL_DYLIB_PATH` to its `liboclgrind-rt.so`. `POCL_DEVICES="pthread pthread"` gives PoCL the
-//! second device that one test needs.
-#![cfg(feature = "opencl")]
-#![allow(unsafe_code)]
+//! Through the backend trait.
 
 use std::any::Any;
-use std::io::Write;
-use std::sync::{Mutex, PoisonError};
-use std::{env, io, process, slice, thread};
+use std::{env, process, slice, thread};
 
+use hetmem_backends::opencl::OpenCl;
 use hetmem_backends::opencl::opencl3::command_queue::{self, CommandQueue};
 use hetmem_backends::opencl::opencl3::context::Context;
 use hetmem_backends::opencl::opencl3::device::{self, Device};
@@ -20,62 +11,14 @@ use hetmem_backends::opencl::opencl3::event::{self, Event};
 use hetmem_backends::opencl::opencl3::kernel::{ExecuteKernel, Kernel};
 use hetmem_backends::opencl::opencl3::memory::ClMem;
 use hetmem_backends::opencl::opencl3::program::Program;
-use hetmem_backends::opencl::{OpenCl, SubBufferError, Svm};
 use hetmem_core::backend::{Backend, Fault, FaultKind, Mark, Place, QueueId};
-use hetmem_core::{Intent, Sharing};
+use hetmem_core::{Error, Intent, Sharing};
+
+use crate::{on_each_real_driver, on_each_setup, skip};
 
 const SIZE: u64 = 8192;
 const MAIN: QueueId = QueueId::TRANSFERS;
 const OTHER: QueueId = QueueId::DOWNLOADS;
-
-/// Runs `test` on the best device, opened in each way that changes its heaps.
-fn on_each_setup(test: impl Fn(&OpenCl)) {
-    // Oclgrind is not thread-safe.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let usual = OpenCl::options();
-    let mut seen = Vec::new();
-    for options in [
-        usual,
-        usual.force_mirrored(true),
-        usual.svm(Svm::Coarse),
-        usual.svm(Svm::Off),
-    ] {
-        let cl = match options.open() {
-            Ok(cl) => cl,
-            Err(fault) => {
-                assert_eq!(fault.kind, FaultKind::Absent, "{fault}");
-                assert!(env::var_os("HETMEM_REQUIRE_OPENCL").is_none(), "{fault}");
-                return skip(&fault.to_string());
-            }
-        };
-        if !seen.contains(&cl.heaps().to_vec()) {
-            seen.push(cl.heaps().to_vec());
-            println!("{options:?}");
-            test(&cl);
-        }
-    }
-}
-
-/// As [`on_each_setup`], for tests that need threads, stalled work or a deliberate error.
-/// Oclgrind runs work inside `clFlush`, on one thread, and reports every error.
-fn on_each_real_driver(test: impl Fn(&OpenCl)) {
-    on_each_setup(|cl| {
-        if cl.device().name.contains("Oclgrind") {
-            return skip("it needs a real driver");
-        }
-        test(cl);
-    });
-}
-
-fn skip(why: &str) {
-    // Written directly, because the harness hides what a passing test prints.
-    let line = format!(
-        "skipped {}: {why}\n",
-        thread::current().name().unwrap_or("a test")
-    );
-    io::stderr().write_all(line.as_bytes()).unwrap();
-}
 
 fn mark(cl: &OpenCl, queue: QueueId) -> Mark {
     let value = cl.record(queue).unwrap();
@@ -338,11 +281,11 @@ fn a_sub_buffer_needs_an_origin_aligned_in_bytes() {
             100
         );
         let error = sub_buffer(region.place.at(bytes / 2), 36).unwrap_err();
-        assert!(matches!(error, SubBufferError::Misaligned { .. }));
+        assert!(matches!(error, Error::Misaligned { .. }));
         assert!(
             error
                 .to_string()
-                .contains(&format!("multiple of {bytes} bytes"))
+                .contains(&format!("multiple of {bytes} B"))
         );
         assert!(sub_buffer(region.place, 0).is_err());
         assert!(sub_buffer(staging.place, 100).is_err());
@@ -523,7 +466,10 @@ fn no_library_or_no_platform_is_an_ordinary_fault() {
     std::fs::write(format!("{folder}/libOpenCL.so.1"), "").unwrap();
     for search_path in ["OCL_ICD_VENDORS", "LD_LIBRARY_PATH"] {
         let child = process::Command::new(env::current_exe().unwrap())
-            .args(["--exact", "no_library_or_no_platform_is_an_ordinary_fault"])
+            .args([
+                "--exact",
+                "backend::no_library_or_no_platform_is_an_ordinary_fault",
+            ])
             .env_clear()
             .envs([(CHILD, "1"), (search_path, &folder)])
             .output()

@@ -1,0 +1,187 @@
+//! Real kernels on buffers, through their guards.
+
+use hetmem_backends::cpu::Cpu;
+use hetmem_backends::opencl::opencl3::command_queue::CommandQueue;
+use hetmem_backends::opencl::opencl3::context::Context;
+use hetmem_backends::opencl::opencl3::kernel::{ExecuteKernel, Kernel};
+use hetmem_backends::opencl::opencl3::memory::ClMem;
+use hetmem_backends::opencl::opencl3::program::Program;
+use hetmem_backends::opencl::{GuardExt, QueueExt};
+use hetmem_core::{Buffer, DeviceMut, Error, Flags, Memory, Options};
+
+use crate::with_each_setup;
+
+/// Adds 7 to each byte of a range.
+struct Bump(Kernel);
+
+impl Bump {
+    fn build(context: &Context) -> Self {
+        const SOURCE: &str = "kernel void bump(global uchar *bytes, ulong offset) {
+            bytes[offset + get_global_id(0)] += 7;
+        }";
+        let program = Program::create_and_build_from_source(context, SOURCE, "").unwrap();
+        Self(Kernel::create(&program, "bump").unwrap())
+    }
+
+    fn by_offset(&self, bytes: &DeviceMut<'_, u8>, queue: &CommandQueue) {
+        let (mem, offset) = bytes.cl_mem().unwrap();
+        self.launch(&mem, offset, bytes.len(), queue);
+    }
+
+    fn by_sub_buffer(&self, bytes: &DeviceMut<'_, u8>) {
+        let part = bytes.cl_sub_buffer().unwrap();
+        assert_eq!(part.size().unwrap(), bytes.len());
+        self.launch(&part, 0, bytes.len(), &bytes.cl_queue().unwrap());
+    }
+
+    fn launch<M>(&self, mem: &M, offset: u64, len: usize, queue: &CommandQueue) {
+        let mut call = ExecuteKernel::new(&self.0);
+        // SAFETY: both callers pass a `cl_mem`.
+        unsafe { call.set_arg(mem) };
+        // SAFETY: this is the type of the second parameter.
+        unsafe { call.set_arg(&offset) }.set_global_work_size(len);
+        // SAFETY: the kernel writes only the range of a guard that is open on this queue.
+        unsafe { call.enqueue_nd_range(queue) }.unwrap();
+    }
+}
+
+/// A buffer of 0, 1, 2 and so on.
+fn counting(memory: &Memory, len: usize, options: Options) -> Buffer<u8> {
+    let mut buffer = memory.alloc_with(len, options).unwrap();
+    let bytes = bumped(len, &[]);
+    buffer.copy_from_slice(0, &bytes).wait().unwrap();
+    buffer
+}
+
+/// What [`counting`] holds once the kernel has run on each of these `(start, end)` ranges.
+fn bumped(len: usize, ranges: &[(usize, usize)]) -> Vec<u8> {
+    let runs = |at| {
+        ranges
+            .iter()
+            .filter(move |&&(start, end)| start <= at && at < end)
+    };
+    (0..len)
+        .map(|at| (at + 7 * runs(at).count()) as u8)
+        .collect()
+}
+
+/// The driver reports its alignment in bits: 1024 means 128 B.
+#[test]
+fn origins_are_aligned_in_bytes_and_a_view_off_them_works_by_offset() {
+    with_each_setup(|_, cl| {
+        let align = u64::from(cl.info().device.mem_base_addr_align().unwrap() / 8);
+        let bump = Bump::build(cl.context());
+        let memory = Memory::new(cl);
+        let queue = memory.queue().unwrap();
+        let [first, mut second] = [(); 2].map(|()| counting(&memory, 100, Options::plain()));
+
+        let [(one, a), (other, b)] =
+            [&first, &second].map(|buffer| buffer.device(.., &queue).unwrap().cl_mem().unwrap());
+        assert_eq!(one, other);
+        assert_eq!((a % align, b % align), (0, 0));
+        assert_eq!(a.abs_diff(b), 100u64.next_multiple_of(align));
+
+        let start = 64.min(align / 2);
+        let mut view = second.slice_mut(start as usize..).unwrap();
+        let guard = view.device_mut(.., &queue).unwrap();
+        let error = guard.cl_sub_buffer().unwrap_err();
+        let origin = b + start;
+        assert_eq!(
+            error.to_string(),
+            format!("the sub-buffer's origin is {origin} B, which is not a multiple of {align} B")
+        );
+        assert!(matches!(error, Error::Misaligned { multiple, .. } if multiple == align));
+        bump.by_offset(&guard, &guard.cl_queue().unwrap());
+        drop(guard);
+
+        assert_eq!(
+            *second.read(..).unwrap(),
+            bumped(100, &[(start as usize, 100)])
+        );
+        assert_eq!(*first.read(..).unwrap(), bumped(100, &[]));
+    });
+}
+
+#[test]
+fn kernels_on_two_queues_follow_each_other_in_every_kind_of_memory() {
+    with_each_setup(|_, cl| {
+        let align = cl.info().align.bytes() as usize;
+        let bump = Bump::build(cl.context());
+        let memory = Memory::new(cl);
+        let [early, late] = [(); 2].map(|()| memory.queue().unwrap());
+        let len = align + 1000;
+        for options in [
+            Options::plain(),
+            Options::plain().require(Flags::DEDICATED),
+            Options::unified(),
+            Options::device_only(),
+        ] {
+            let mut buffer = counting(&memory, len, options);
+            bump.by_sub_buffer(&buffer.device_mut(align..align + 900, &early).unwrap());
+            bump.by_offset(
+                &buffer.device_mut(5..align + 50, &late).unwrap(),
+                &late.cl_queue().unwrap(),
+            );
+            let expected = bumped(len, &[(align, align + 900), (5, align + 50)]);
+            assert_eq!(buffer.to_vec().unwrap(), expected, "{options:?}");
+        }
+    });
+}
+
+#[test]
+fn a_program_brings_its_own_context_and_queue() {
+    with_each_setup(|options, elsewhere| {
+        let device = elsewhere.info().device;
+        let context = Context::from_device(&device).unwrap();
+        let own = CommandQueue::create_default(&context, 0).unwrap();
+        let bump = Bump::build(&context);
+
+        let memory = Memory::new(options.open_in(&context, &device).unwrap());
+        let queue = memory.adopt_queue(&own).unwrap();
+        assert_eq!(queue.cl_queue().unwrap().get(), own.get());
+        let mut buffer = memory.alloc::<u8>(4000).unwrap();
+        buffer
+            .write(..)
+            .unwrap()
+            .copy_from_slice(&bumped(4000, &[]));
+        bump.by_offset(&buffer.device_mut(10.., &queue).unwrap(), &own);
+
+        let refusal = Memory::new(elsewhere).adopt_queue(&own).unwrap_err();
+        assert_eq!(
+            refusal.to_string(),
+            "adopting a queue failed: it belongs to another context"
+        );
+        drop((own, context, queue, memory));
+        assert_eq!(*buffer.read(..).unwrap(), bumped(4000, &[(10, 4000)]));
+    });
+}
+
+#[test]
+fn an_empty_range_is_a_null_argument_and_no_sub_buffer() {
+    with_each_setup(|_, cl| {
+        let memory = Memory::new(cl);
+        let queue = memory.queue().unwrap();
+        for len in [0, 100] {
+            let buffer = memory.alloc::<u8>(len).unwrap();
+            let guard = buffer.device(len.., &queue).unwrap();
+            assert_eq!(guard.cl_mem(), Ok((std::ptr::null_mut(), 0)));
+            let error = guard.cl_sub_buffer().unwrap_err();
+            assert!(error.to_string().ends_with("OpenCL has no empty buffers"));
+        }
+    });
+}
+
+#[test]
+fn guards_and_queues_of_another_backend_are_refused() {
+    let memory = Memory::new(Cpu::new());
+    let queue = memory.queue().unwrap();
+    let buffer = memory.alloc::<u8>(100).unwrap();
+    let guard = buffer.device(.., &queue).unwrap();
+    let errors = [
+        guard.cl_mem().unwrap_err(),
+        guard.cl_sub_buffer().unwrap_err(),
+        guard.cl_queue().unwrap_err(),
+        queue.cl_queue().unwrap_err(),
+    ];
+    assert_eq!(errors, [Error::OtherMemory; 4]);
+}

@@ -1,0 +1,72 @@
+//! The OpenCL backend, on whichever device is best.
+//!
+//! With no device the tests pass and say that they skipped, unless `HETMEM_REQUIRE_OPENCL` is set.
+//!
+//! The library is loaded by name, which bypasses Oclgrind's preloading. To run under it, also set
+//! `OPENCL_DYLIB_PATH` to its `liboclgrind-rt.so`. `POCL_DEVICES="pthread pthread"` gives PoCL the
+//! second device that one test needs.
+#![cfg(feature = "opencl")]
+#![allow(unsafe_code)]
+
+mod backend;
+mod buffers;
+
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+use std::{env, io, thread};
+
+use hetmem_backends::opencl::{OpenCl, Options, Svm};
+use hetmem_core::backend::{Backend, FaultKind};
+
+/// Gives `test` the best device, opened in each way that changes its heaps.
+fn with_each_setup(test: impl Fn(Options, OpenCl)) {
+    // Oclgrind is not thread-safe.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    let usual = OpenCl::options();
+    let mut seen = Vec::new();
+    for options in [
+        usual,
+        usual.force_mirrored(true),
+        usual.svm(Svm::Coarse),
+        usual.svm(Svm::Off),
+    ] {
+        let cl = match options.open() {
+            Ok(cl) => cl,
+            Err(fault) => {
+                assert_eq!(fault.kind, FaultKind::Absent, "{fault}");
+                assert!(env::var_os("HETMEM_REQUIRE_OPENCL").is_none(), "{fault}");
+                return skip(&fault.to_string());
+            }
+        };
+        if !seen.contains(&cl.heaps().to_vec()) {
+            seen.push(cl.heaps().to_vec());
+            println!("{options:?}");
+            test(options, cl);
+        }
+    }
+}
+
+fn on_each_setup(test: impl Fn(&OpenCl)) {
+    with_each_setup(|_, cl| test(&cl));
+}
+
+/// As [`on_each_setup`], for tests that need threads, stalled work or a deliberate error.
+/// Oclgrind runs work inside `clFlush`, on one thread, and reports every error.
+fn on_each_real_driver(test: impl Fn(&OpenCl)) {
+    on_each_setup(|cl| {
+        if cl.device().name.contains("Oclgrind") {
+            return skip("it needs a real driver");
+        }
+        test(cl);
+    });
+}
+
+fn skip(why: &str) {
+    // Written directly, because the harness hides what a passing test prints.
+    let line = format!(
+        "skipped {}: {why}\n",
+        thread::current().name().unwrap_or("a test")
+    );
+    io::stderr().write_all(line.as_bytes()).unwrap();
+}
