@@ -1,0 +1,29 @@
+//! The kernel: the only part of the program that is written once for each backend.
+
+mod cpu;
+mod opencl;
+mod sim;
+
+use hetmem::{DeviceMut, DeviceRef, Memory};
+
+use crate::Result;
+use crate::camera::Rgba;
+
+/// A kernel that turns colour pixels grey.
+pub trait Greyscale {
+    /// Submits it to the queue that both guards are open on. They are of one length.
+    fn launch(&self, colour: &DeviceRef<'_, Rgba>, grey: &mut DeviceMut<'_, u8>) -> Result<()>;
+}
+
+/// The kernel for whichever backend `memory` is on.
+pub fn build(memory: &Memory) -> Result<Box<dyn Greyscale>> {
+    if let Some(device) = memory.backend_as() {
+        Ok(Box::new(opencl::Kernel::build(device)?))
+    } else if let Some(device) = memory.backend_as() {
+        Ok(Box::new(sim::Kernel::new(device)))
+    } else if memory.backend_as::<hetmem::cpu::Cpu>().is_some() {
+        Ok(Box::new(cpu::Kernel))
+    } else {
+        Err(format!("there is no kernel for {}", memory.device().backend).into())
+    }
+}

@@ -1,0 +1,57 @@
+//! The pipeline, small, on each backend that is present.
+
+use hetmem::backend::FaultKind;
+use hetmem::sim::Sim;
+use hetmem::{DeviceMut, DeviceRef, Error, Sharing};
+
+use super::*;
+
+const FRAMES: u32 = 10;
+/// Not a whole number of granules or cache lines.
+const PIXELS: usize = 37 * 29;
+
+#[test]
+fn every_backend_gets_every_pixel_right_and_moves_each_byte_at_most_once() {
+    for backend in Selector::all() {
+        let required = backend.to_string().starts_with("opencl")
+            && env::var_os("HETMEM_REQUIRE_OPENCL").is_some();
+        let memory = match backend.open(Config::new()) {
+            Err(Error::Backend(fault)) if fault.kind == FaultKind::Absent && !required => {
+                eprintln!("skipped {backend}: {fault}");
+                continue;
+            }
+            opened => opened.unwrap(),
+        };
+        let kernel = kernels::build(&memory).unwrap();
+        stream(&memory, &*kernel, FRAMES, PIXELS)
+            .unwrap_or_else(|error| panic!("{backend}: {error}"));
+
+        let moved = memory.stats().transfers;
+        let pixels_copied = match memory.alloc::<u8>(1).unwrap().info().unwrap().sharing {
+            Sharing::Mirrored => u64::from(FRAMES) * PIXELS as u64,
+            _ => 0,
+        };
+        assert_eq!(
+            (moved.bytes_to_device, moved.bytes_to_host),
+            (4 * pixels_copied, pixels_copied),
+            "{backend}"
+        );
+        assert_eq!(memory.stats().device.used, 0, "{backend}");
+        if let Some(sim) = memory.backend_as::<Sim>() {
+            assert_eq!(sim.misuses(), [], "{backend}");
+        }
+    }
+}
+
+#[test]
+fn a_kernel_that_does_nothing_is_caught() {
+    struct Idle;
+    impl Greyscale for Idle {
+        fn launch(&self, _: &DeviceRef<'_, Rgba>, _: &mut DeviceMut<'_, u8>) -> Result<()> {
+            Ok(())
+        }
+    }
+    let memory = Selector::Cpu.open(Config::new()).unwrap();
+    let error = stream(&memory, &Idle, FRAMES, PIXELS).unwrap_err();
+    assert!(error.to_string().contains("of frame 0"), "{error}");
+}
