@@ -66,7 +66,7 @@ pub struct Device<'a> {
     /// Bytes of host memory that may be pinned: the default for [`Budget::Host`].
     pub host_capacity: u64,
     /// The longest pattern that the device fills with, or zero if it neither fills nor copies.
-    /// Then the host does both, and every heap must be visible to it.
+    /// Then the host does both, and no heap can be mirrored or exclusive.
     pub fill_pattern: u32,
 }
 

@@ -92,7 +92,7 @@ pub unsafe trait Backend: Any {
     }
 
     /// Submits a copy of `len` bytes, which is never zero. The places may be of any two heaps, at
-    /// any offset, except that they are never both of the staging heap.
+    /// any offset, except that they are never both of a staging heap that serves no intent.
     ///
     /// # Safety
     ///

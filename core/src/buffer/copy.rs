@@ -135,8 +135,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         let copy = self.select(range).and_then(|(from, len)| {
             Ok::<_, Error>(Copy::new(
                 self.memory(),
-                self.select_at(offset, len)?,
-                from,
+                unique(self.select_at(offset, len)?),
+                unique(from),
                 None,
             ))
         });

@@ -75,7 +75,7 @@ macro_rules! memory_methods {
 
         /// The moment when no queue has work left on this memory's buffers.
         $vis fn finish(&$this) -> Pending<impl Operation<Output = ()>> {
-            pending(Ok($handle), |handle, patience| engine(handle).finish_all(patience))
+            pending(Ok(($handle, None)), |(handle, awaited), patience| engine(handle).finish_all(awaited, patience))
         }
 
         /// Polls the queues, and makes the pending frees that have finished reusable. Allocation

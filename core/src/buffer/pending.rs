@@ -67,7 +67,7 @@ impl<O: Operation> Pending<O> {
     }
 
     /// Finishes the operation now or says [`Error::Busy`]. It neither waits nor asks the driver
-    /// for a region, so an interrupt may call it.
+    /// for a region, so an interrupt may call it. After `Busy` it is safe to try again.
     #[inline]
     pub fn try_now(self) -> Result<O::Output> {
         self.0?.advance(Patience::Now)

@@ -44,8 +44,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
 /// # Writes through raw pointers
 ///
 /// A mark is refused with [`Error::WouldLoseData`] where the other side is newer, unless it says
-/// [`Contents::Discard`]; and always where a partly covered granule was not current on the side
-/// that was written. Make a range current there before writing it.
+/// [`Contents::Discard`]; and always where a partly covered granule, or any of a maintained
+/// buffer's cache lines, was not current on the side that was written. Make a range current there before writing it.
 impl<T: Pod, K: HoldMut> Span<T, K> {
     /// Reports that the host has written a range through a pointer that it kept from a slice.
     /// Blocks for any device work on it.

@@ -87,8 +87,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     /// on the other.
     ///
     /// Unless `mid` is at either end, it must fall on the [split granule](crate::Info::split_granule),
-    /// so that no cache line has two owners. If the buffer's range table is full, this first blocks
-    /// to gather the contents on one side.
+    /// so that no cache line has two owners. It blocks while another part is submitting a
+    /// transfer, and to gather the contents on one side if the range table is full; so an
+    /// interrupt must not split.
     #[expect(
         clippy::type_complexity,
         reason = "it reads as `slice::split_at_mut` does"

@@ -103,6 +103,8 @@ pub enum Plan {
     Ready(Option<Change>),
     /// A mark would lose the contents at this byte.
     WouldLose(u64),
+    /// A mark needs a slot: widening would fetch over the very bytes that it reports.
+    NoRoom,
 }
 
 /// The state of one buffer.
@@ -195,20 +197,28 @@ impl<L: List<Run>> Coherence<L> {
         } else {
             dropped
         };
-        self.fetch(side, Bytes::new(written.start, dropped.start), true)
-            .or_else(|| self.fetch(side, Bytes::new(dropped.end, written.end), true))
-            .or_else(|| {
-                self.fetch(side, dropped, false)
-                    .filter(|_| mode == Mode::Overwrite)
-            })
-            .map_or(
+        let around = self
+            .fetch(side, Bytes::new(written.start, dropped.start), true)
+            .or_else(|| self.fetch(side, Bytes::new(dropped.end, written.end), true));
+        match (mode, around) {
+            (
+                Mode::Mark { .. },
+                Some(Change {
+                    step: Some(_),
+                    bytes,
+                    ..
+                }),
+            ) if bytes.overlaps(touched) => Plan::NoRoom,
+            (_, Some(change)) => Plan::Prepare(change),
+            (_, None) => self.fetch(side, dropped, false).map_or(
                 Plan::Ready(Some(Change {
                     step: None,
                     bytes: written,
                     then,
                 })),
                 Plan::Prepare,
-            )
+            ),
+        }
     }
 
     /// Records a change that the latest plan named.
@@ -267,7 +277,8 @@ impl<L: List<Run>> Coherence<L> {
         })
     }
 
-    /// The raw write has happened, so it is too late to fetch the rest of a partly covered granule.
+    /// The raw write has happened, so it is too late to fetch the rest of a partly covered
+    /// granule, or for the cache maintenance that had to come before it.
     fn first_lost_by_mark(&self, side: Side, bytes: Bytes, discard: bool) -> Option<u64> {
         let Layout { granule, len, .. } = self.layout;
         let covered = bytes.inward(granule, len);
@@ -275,6 +286,7 @@ impl<L: List<Run>> Coherence<L> {
             .find_map(|(part, holding)| {
                 rules::prepare(&self.layout, holding, side, true)?;
                 let harmless = match holding {
+                    _ if rules::prepare(&self.layout, holding, side, false).is_some() => false,
                     Holding::Unspecified => true,
                     Holding::Host | Holding::Device => discard && covered.covers(part),
                     _ => covered.covers(part),

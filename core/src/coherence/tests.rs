@@ -54,7 +54,7 @@ impl<const SLOTS: usize> Machine<SLOTS> {
             let change = match plan {
                 Plan::Prepare(change) | Plan::Ready(Some(change)) => change,
                 Plan::Ready(None) => break,
-                Plan::WouldLose(_) => unreachable!("only marks are refused"),
+                Plan::WouldLose(_) | Plan::NoRoom => unreachable!("only marks are refused"),
             };
             self.carry_out(change);
             self.state.apply(change);
@@ -180,4 +180,30 @@ fn a_mark_loses_newer_bytes_only_when_told_to_and_only_whole_granules() {
     assert_eq!(mark(true, 0, 2), Plan::WouldLose(0));
     assert!(matches!(mark(true, 0, 12), Plan::Ready(Some(_))));
     assert!(matches!(mark(false, 0, 8), Plan::Ready(Some(_))));
+}
+
+#[test]
+fn a_mark_cannot_stand_in_for_cache_maintenance() {
+    let mut machine = Machine::<8>::new(Sharing::Maintained, true);
+    let (mark, bytes) = (Mode::Mark { discard: true }, Bytes::new(8, 16));
+    machine.access(Side::Host, Mode::Write, bytes);
+    assert_eq!(
+        machine.state.plan(Side::Device, mark, bytes),
+        Plan::WouldLose(8)
+    );
+    machine.access(Side::Device, Mode::Read, bytes);
+    assert!(matches!(
+        machine.state.plan(Side::Device, mark, bytes),
+        Plan::Ready(Some(_))
+    ));
+}
+
+#[test]
+fn a_full_table_never_fetches_over_marked_bytes() {
+    let mut machine = Machine::<1>::new(Sharing::Mirrored, true);
+    machine.access(Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
+    let plan = machine
+        .state
+        .plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 16));
+    assert_eq!(plan, Plan::NoRoom);
 }

@@ -175,9 +175,7 @@ unsafe impl Backend for Sim {
             let misuse = Misuse::new(Rule::Overlap, "copy").at(to.region, range);
             return Err(machine.misuses.refuse(misuse));
         }
-        if heaps.iter().all(|heap| heap.staging) {
-            return Err(machine.refuse(Rule::WrongHeap, "copy", &to));
-        }
+
         let Machine {
             counters, faults, ..
         } = &mut *machine;

@@ -17,7 +17,6 @@ fn nonsense_is_refused_and_named() {
         (copy(device.at(u64::MAX), host, 2), Rule::OutOfRange),
         (copy(device, host, 0), Rule::Empty),
         (copy(device.at(4), device, 8), Rule::Overlap),
-        (copy(host.at(8), host, 8), Rule::WrongHeap),
         (fill(device.at(2), 8, &[0; 4]), Rule::Misaligned),
         (fill(device, 6, &[0; 3]), Rule::Misaligned),
         (fill(device, 8, &[0; 8]), Rule::Misaligned),

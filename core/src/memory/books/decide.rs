@@ -3,7 +3,7 @@
 use core::ptr::NonNull;
 
 use super::uses::{Phase, Submitter, Touch, Use};
-use super::{Blocker, Books, RecordId};
+use super::{Blocker, Books, Record, RecordId};
 use crate::backend::{Place, QueueId};
 use crate::bytes::Bytes;
 use crate::coherence::{Change, Mode, Plan, Step};
@@ -104,6 +104,9 @@ impl<S: Tables> Books<S> {
         if !record.claimed {
             record.coherence.rejoin(window.scope);
         }
+        if window.unique {
+            record.uses.orphan(|work| work.bytes.overlaps(window.scope));
+        }
         let plan = record.coherence.plan(side, mode, window.bytes);
         // Whoever has the claim writes only stale bytes, so current ones can be read meanwhile.
         let harmless = side == Side::Host && mode == Mode::Read && plan == Plan::Ready(None);
@@ -121,6 +124,7 @@ impl<S: Tables> Books<S> {
             Plan::Ready(change) => self.begin_work(access, change),
             Plan::Prepare(change) => self.begin_step(access, change, steps),
             Plan::WouldLose(offset) => Err(Error::WouldLoseData { side, offset }),
+            Plan::NoRoom => Err(Error::TableFull(Table::Ranges)),
         }
     }
 
@@ -170,6 +174,7 @@ impl<S: Tables> Books<S> {
 
     /// Keeps a boundary at `at` for a split of the window's scope.
     pub fn split(&mut self, window: &Window, at: u64) -> Result<()> {
+        self.alive()?;
         let record = self.record(window.record);
         if record.claimed {
             return Err(Error::Busy(Busy::Contended));
@@ -377,7 +382,7 @@ impl<S: Tables> Books<S> {
         ticket: &mut Option<Ticket>,
     ) -> Result<Option<Action<'a>>> {
         let (id, queue) = (access.window.record, access.queue);
-        let uses = &mut self.records[id.index()].uses;
+        let Record { uses, claimed, .. } = &mut self.records[id.index()];
         let by = work.queued.map(|_| Submitter {
             queue,
             serial: self.timelines.get_mut(queue).serial,
@@ -385,6 +390,10 @@ impl<S: Tables> Books<S> {
         if let Some(earlier) = uses.conflict(work.bytes, work.touch, by) {
             if may_be_guarded(earlier, access) {
                 return Err(Error::Busy(Busy::OtherSide));
+            }
+            // Claimed work may not have been submitted yet, so a fence now could come before it.
+            if *claimed && earlier.phase != Phase::Fenced {
+                return Err(Error::Busy(Busy::Contended));
             }
             // The built-in queues serve every thread, so they never wait for anyone's work.
             let ordering = by.filter(|by| by.serial != 0).map(|by| by.queue);
@@ -427,7 +436,7 @@ fn is_queued(step: Step) -> bool {
 /// not exist beside that guard, then the guard was forgotten, and the range may be closed for it.
 fn may_be_guarded(work: &Use, access: &Access<'_>) -> bool {
     let window = access.window;
-    let excluded = work.bytes.overlaps(window.scope) && (window.unique || work.touch.writes());
+    let excluded = work.bytes.overlaps(window.scope) && work.touch.writes();
     let overwritten = access.mode != Mode::Read && work.bytes.overlaps(window.bytes);
     work.phase == Phase::Guarded && !excluded && !overwritten
 }

@@ -8,7 +8,7 @@ use crate::coherence::Layout;
 use crate::list::List;
 use crate::memory::Ticket;
 use crate::memory::storage::Tables;
-use crate::{Align, Flags, Intent, Side, Table, Transfers};
+use crate::{Align, Cause, Error, Flags, Intent, Shortage, Side, Table, Transfers};
 
 /// This many frees may be pending before an allocation that has room looks for finished ones.
 pub const FEW_PENDING: u32 = 64;
@@ -37,6 +37,9 @@ impl Need<'_> {
 
     /// The smallest region that holds the block wherever the backend puts it.
     pub fn least_region(&self) -> u64 {
+        if self.heap.fixed {
+            return self.heap.largest_region;
+        }
         self.size + self.align.bytes().saturating_sub(self.heap.align.bytes())
     }
 }
@@ -179,6 +182,34 @@ impl<S: Tables> Books<S> {
         let placed = self.place(need, dedicated);
         self.counts.growths += u64::from(placed.is_ok() && need.counted);
         Ok(placed)
+    }
+
+    /// The error for an allocation that `miss` has stopped for good.
+    #[cold]
+    pub fn shortage(&mut self, need: &Need<'_>, miss: Miss, limit: u64) -> Error {
+        let usage = self.regions.ledger(need.heap.budget).usage(limit);
+        let pool = self.regions.pool_stats(need.heap_index);
+        let room = if need.heap.fixed {
+            pool.free + usage.pending
+        } else {
+            usage.available()
+        };
+        let cause = match miss {
+            Miss::Slots(table) => Cause::Slots(table),
+            Miss::Refused => Cause::DeviceLimit,
+            _ if need.size > room => Cause::Budget,
+            _ if usage.pending > 0 => Cause::FencesPending,
+            _ => Cause::Fragmentation,
+        };
+        Error::OutOfMemory(Shortage {
+            cause,
+            heap: need.heap.name,
+            requested: need.size,
+            total: limit,
+            used: usage.used,
+            pending: usage.pending,
+            largest_free: pool.largest,
+        })
     }
 
     pub fn has_spare_record(&self) -> bool {

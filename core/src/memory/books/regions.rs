@@ -231,11 +231,7 @@ impl<S: Tables> Regions<S> {
         let held = self.pool_stats(need.heap_index).reserved;
         let ledger = *self.ledger(heap.budget);
         let left = limit.saturating_sub(ledger.reserved + ledger.in_transit);
-        let least = if heap.fixed {
-            heap.largest_region
-        } else {
-            need.least_region()
-        };
+        let least = need.least_region();
         if self.growing & 1 << need.heap_index != 0 || (least > left && ledger.in_transit > 0) {
             return Err(Miss::Contended);
         }
@@ -351,18 +347,31 @@ impl<S: Tables> Regions<S> {
     }
 
     /// The largest region that could be obtained after releasing the idle ones.
-    pub fn headroom(&mut self, budget: Budget, limit: u64) -> u64 {
-        let stays = |region: &&Region| region.blocks > 0 || region.fixed;
-        let kept = || self.table.iter().flatten().filter(stays);
+    pub fn headroom(&self, budget: Budget, limit: u64) -> Result<u64, Miss> {
+        let kept = || {
+            self.table
+                .iter()
+                .flatten()
+                .filter(|region| region.blocks > 0 || region.fixed)
+        };
         if kept().count() == self.table.len() + self.table.spare() {
-            return 0;
+            return Err(Miss::Slots(Table::Regions));
         }
-        limit.saturating_sub(
+        Ok(limit.saturating_sub(
             kept()
                 .filter(|region| region.budget == budget)
                 .map(|region| region.reserved)
                 .sum(),
-        )
+        ))
+    }
+
+    /// Whether a new region for `need` would fit, if need be in place of the idle ones.
+    pub fn could_grow(&mut self, need: &Need<'_>, limit: u64) -> Result<(), Miss> {
+        let held = need.heap.fixed && self.pool_stats(need.heap_index).reserved > 0;
+        if held || need.least_region() > self.headroom(need.heap.budget, limit)? {
+            return Err(Miss::Room);
+        }
+        Ok(())
     }
 
     /// Checks the regions against the sites that the records hold, and whether each is pending.

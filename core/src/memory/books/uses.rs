@@ -202,6 +202,22 @@ impl<L: List<Use>> Uses<L> {
             .is_some()
     }
 
+    /// Notes that the guards of these uses are gone, so that anyone may fence them.
+    #[inline]
+    pub fn orphan(&mut self, gone: impl Fn(&Use) -> bool) {
+        for work in self
+            .0
+            .iter_mut()
+            .filter(|work| work.phase == Phase::Guarded && gone(work))
+        {
+            work.phase = Phase::Submitted;
+        }
+    }
+
+    pub fn orphan_ticket(&mut self, number: u64) {
+        self.orphan(|work| work.value == number);
+    }
+
     /// Makes every use cover `bytes`, for the next owner of the block.
     pub fn bequeath(&mut self, bytes: Bytes) {
         for work in self.0.iter_mut() {

@@ -140,7 +140,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             }
             Action::Settle(blocker, _) => self.settle(blocker, patience)?,
             Action::Perform(ref job) => {
-                let outcome = self.perform(access.queue, job);
+                let outcome = self.claimed_call(|| self.perform(access.queue, job));
                 self.books
                     .with(|books| books.finish(access, job, outcome.ok()));
                 if outcome.is_err()

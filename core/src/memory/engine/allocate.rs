@@ -6,7 +6,7 @@ use crate::coherence::{Layout, MAX_LEN};
 use crate::memory::access::Purpose;
 use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Reuse};
 use crate::memory::{Patience, RecordId, Request};
-use crate::{Busy, Cause, Error, Lock, Result, Sharing, Shortage, Side, Storage, Table};
+use crate::{Busy, Error, Lock, Result, Sharing, Side, Storage};
 
 const _: () = assert!(MAX_REGION <= MAX_LEN);
 
@@ -96,6 +96,12 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         if options.align > MAX_ALIGN {
             return Err(Error::Invalid("an alignment is at most 2^40"));
         }
+        let device_fills = self.backend.device().has_copy_engine();
+        if !device_fills && matches!(heap.sharing, Sharing::Mirrored | Sharing::Exclusive) {
+            return Err(
+                Fault::unsupported("mirrored or exclusive memory without a copy engine").into(),
+            );
+        }
         let host_limit = if heap.sharing == Sharing::Mirrored {
             u64::MAX
         } else {
@@ -132,7 +138,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                 sharing: heap.sharing,
                 granule,
                 len,
-                device_fills: self.backend.device().has_copy_engine(),
+                device_fills,
             },
             zeroed: options.zeroed,
             intent: options.intent,
@@ -220,44 +226,37 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             queue: request.queue,
             tidy: false,
         };
+        let (limit, may_grow) = (self.limit(need), patience != Patience::Now);
+        let (mut obstacle, mut traded) = (None, false);
         loop {
-            let placed = match self.books.with(|books| books.allocate(need, reuse))? {
-                Err(Miss::Room) => self.grow(need, patience)?,
-                placed => placed,
-            };
-            match placed {
+            // The verdict is given in the same spell as a last try, since others may have made room.
+            let placed = self
+                .books
+                .with(|books| match books.allocate(need, reuse)? {
+                    Ok(id) => Ok(Some(id)),
+                    Err(miss @ Miss::Slots(_)) => Err(books.shortage(need, miss, limit)),
+                    Err(_) => match (obstacle, books.regions.could_grow(need, limit)) {
+                        (None, Ok(())) if may_grow || need.heap.fixed => Ok(None),
+                        (None, Ok(())) => Err(Error::Busy(Busy::MustGrow)),
+                        (Some(miss), _) | (None, Err(miss)) => {
+                            Err(books.shortage(need, miss, limit))
+                        }
+                    },
+                })?;
+            match placed.map_or_else(|| self.grow(need), |id| Ok(Ok(id)))? {
                 Ok(id) => return self.if_aligned(id, need),
                 Err(Miss::Contended) => self.give_way(patience)?,
-                Err(miss @ Miss::Slots(Table::Buffers)) => return Err(self.shortage(need, miss)),
-                Err(miss) if patience == Patience::Now => {
-                    let limit = self.limit(need);
-                    let headroom = self
-                        .books
-                        .with(|books| books.regions.headroom(need.heap.budget, limit));
-                    let could_grow = !need.heap.fixed && need.least_region() <= headroom;
-                    return Err(if could_grow {
-                        Error::Busy(Busy::MustGrow)
-                    } else {
-                        self.shortage(need, miss)
-                    });
-                }
-                Err(miss)
-                    if need.heap.fixed
-                        || need.size > self.limit(need)
-                        || self.release_idle(true) == 0 =>
-                {
-                    return Err(self.shortage(need, miss));
-                }
-                Err(_) => {}
+                Err(miss) if !may_grow => obstacle = Some(miss),
+                // Idle regions may be in the way: of the budget, or, once, of the driver or the table.
+                Err(Miss::Room) => _ = self.release_idle(true),
+                Err(miss) if traded || self.release_idle(true) == 0 => obstacle = Some(miss),
+                Err(_) => traded = true,
             }
         }
     }
 
     /// Obtains a region for `need` within the budget, and places it there.
-    fn grow(&self, need: &Need<'_>, patience: Patience) -> Result<Result<RecordId, Miss>> {
-        if patience == Patience::Now && !need.heap.fixed {
-            return Ok(Err(Miss::Room));
-        }
+    fn grow(&self, need: &Need<'_>) -> Result<Result<RecordId, Miss>> {
         let limit = self.limit(need);
         let wanted = |held, left| self.config.next_region(held, left, limit);
         let growth = match self
@@ -292,10 +291,16 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             })
         });
         match entered {
+            // A region that does not hold what it was asked for is as good as none.
+            Ok(Ok(Err(Miss::Room))) if !need.heap.fixed => Ok(Err(Miss::Refused)),
             Ok(Ok(placed)) => Ok(placed),
             Ok(Err((region, miss))) => {
                 self.release_unentered(region, size);
-                Ok(Err(miss))
+                Ok(Err(if miss == Miss::Room {
+                    Miss::Refused
+                } else {
+                    miss
+                }))
             }
             Err(error) if refused(&error) => Ok(Err(Miss::Refused)),
             Err(error) => Err(error),
@@ -304,36 +309,5 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
     fn limit(&self, need: &Need<'_>) -> u64 {
         self.config.limit(need.heap.budget, &self.backend.device())
-    }
-
-    fn shortage(&self, need: &Need<'_>, miss: Miss) -> Error {
-        let limit = self.limit(need);
-        let (usage, pool) = self.books.with(|books| {
-            (
-                books.regions.ledger(need.heap.budget).usage(limit),
-                books.regions.pool_stats(need.heap_index),
-            )
-        });
-        let room = if need.heap.fixed {
-            pool.free + usage.pending
-        } else {
-            usage.available()
-        };
-        let cause = match miss {
-            Miss::Slots(table) => Cause::Slots(table),
-            Miss::Refused => Cause::DeviceLimit,
-            _ if need.size > room => Cause::Budget,
-            _ if usage.pending > 0 => Cause::FencesPending,
-            _ => Cause::Fragmentation,
-        };
-        Error::OutOfMemory(Shortage {
-            cause,
-            heap: need.heap.name,
-            requested: need.size,
-            total: limit,
-            used: usage.used,
-            pending: usage.pending,
-            largest_free: pool.largest,
-        })
     }
 }

@@ -55,7 +55,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Obtains a region, with leave from the books to grow this heap.
     pub(super) fn obtain(&self, need: &Need<'_>, size: u64) -> Result<Place> {
         // SAFETY: one thread grows a heap at a time, and a fixed heap only while it has no region.
-        self.checked(unsafe { self.backend.allocate(need.heap_index, size) })
+        self.checked(self.claimed_call(|| unsafe { self.backend.allocate(need.heap_index, size) }))
     }
 
     /// Gives back a region that the books did not enter.
@@ -72,7 +72,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             .with(|books| books.regions.remove_idle(pooled_too))
         {
             // SAFETY: a block leaves its region only when it has no owner and no work in flight.
-            unsafe { self.backend.release(spent.place, spent.size) };
+            self.claimed_call(|| unsafe { self.backend.release(spent.place, spent.size) });
             self.books.with(|books| books.regions.released(spent));
             bytes += spent.size;
         }

@@ -110,7 +110,10 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
             let growth = plain
                 .filter(|(_, heap)| !heap.fixed)
                 .map_or(0, |(_, heap)| {
-                    let headroom = books.regions.headroom(heap.budget, limit(heap.budget));
+                    let headroom = books
+                        .regions
+                        .headroom(heap.budget, limit(heap.budget))
+                        .unwrap_or(0);
                     heap.align
                         .floor(headroom.min(heap.largest_region).min(MAX_REGION))
                 });

@@ -62,6 +62,22 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         })
     }
 
+    /// Makes a backend call while others wait for this thread. If it panics they would wait for
+    /// ever, and nobody knows what it did, so the device counts as lost.
+    fn claimed_call<R>(&self, call: impl FnOnce() -> R) -> R {
+        struct OnUnwind<F: FnMut()>(F);
+        impl<F: FnMut()> Drop for OnUnwind<F> {
+            fn drop(&mut self) {
+                (self.0)();
+            }
+        }
+        let panicked = Fault::new(FaultKind::Lost, "the backend").because("it panicked", 0);
+        let on_unwind = OnUnwind(|| _ = self.checked::<()>(Err(panicked)));
+        let result = call();
+        core::mem::forget(on_unwind);
+        result
+    }
+
     /// Lets whoever is changing the same state get on, if the caller may wait for that.
     fn give_way(&self, patience: Patience) -> Result<()> {
         if patience != Patience::Block {
@@ -74,7 +90,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
 impl<B: Backend, L: Lock, S: Storage> Drop for Manager<B, L, S> {
     fn drop(&mut self) {
-        if self.finish_all(Patience::Block).is_ok() {
+        if self.finish_all(&mut None, Patience::Block).is_ok() {
             self.release_everything();
         }
     }

@@ -19,7 +19,8 @@ pub trait Queues {
     /// Makes later work on `queue` follow `mark`, on the device if it can.
     fn follow(&self, queue: QueueId, mark: Mark, patience: Patience) -> Result<()>;
     /// Succeeds once every queue has finished the work on this memory's buffers.
-    fn finish_all(&self, patience: Patience) -> Result<()>;
+    /// `awaited` starts empty, and keeps the place between polls.
+    fn finish_all(&self, awaited: &mut Option<Mark>, patience: Patience) -> Result<()>;
 }
 
 impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
@@ -46,17 +47,23 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
     }
 
     fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark> {
-        let mark = Mark {
-            queue,
-            value: self.checked(self.backend.record(queue))?,
-        };
+        let tickets = || tickets.iter().flatten();
+        let value = self.checked(self.backend.record(queue)).inspect_err(|_| {
+            // The ranges stay open, and whoever next needs them fences them.
+            self.books.with(|books| {
+                tickets().for_each(|ticket| {
+                    books
+                        .record(ticket.record)
+                        .uses
+                        .orphan_ticket(ticket.number)
+                })
+            });
+        })?;
+        let mark = Mark { queue, value };
         self.books.with(|books| {
             books.alive()?;
             books.timelines.recorded(mark);
-            tickets
-                .iter()
-                .flatten()
-                .for_each(|&ticket| books.close(ticket, mark));
+            tickets().for_each(|&ticket| books.close(ticket, mark));
             Ok(mark)
         })
     }
@@ -88,23 +95,24 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
         }
     }
 
-    fn finish_all(&self, patience: Patience) -> Result<()> {
-        self.books.with(|books| books.alive())?;
-        for queue in (0..u16::MAX).map(QueueId) {
+    fn finish_all(&self, awaited: &mut Option<Mark>, patience: Patience) -> Result<()> {
+        loop {
+            if let Some(mark) = *awaited {
+                self.reach(mark, patience)?;
+            }
+            let queue = QueueId(awaited.map_or(0, |mark| mark.queue.0 + 1));
             let Some(timeline) = self.books.with(|books| books.timelines.get(queue).copied())
             else {
-                break;
+                return Ok(());
             };
-            let last = match timeline.open {
+            *awaited = Some(match timeline.open {
                 0 => Mark {
                     queue,
                     value: timeline.recorded,
                 },
                 _ => self.fence(queue, &[])?,
-            };
-            self.reach(last, patience)?;
+            });
         }
-        Ok(())
     }
 }
 

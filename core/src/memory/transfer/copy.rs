@@ -6,7 +6,7 @@ use super::{Lane, device_copy, device_fill};
 use crate::backend::QueueId;
 use crate::memory::books::Whereabouts;
 use crate::memory::{Backed, Inspect, Lease, Patience, Request, Window, engine};
-use crate::{Result, Side};
+use crate::{Busy, Error, Result, Side};
 
 /// An overlapping copy goes through scratch memory if it would otherwise take more pieces.
 const FEW_PIECES: u64 = 8;
@@ -34,11 +34,7 @@ struct Detour<'a, H: Backed> {
 }
 
 impl<'a, H: Backed> Copy<'a, H> {
-    pub fn new(handle: &'a H, mut to: Window, mut from: Window, queue: Option<QueueId>) -> Self {
-        if to.record == from.record {
-            // Each window is held while the other is acquired.
-            (to.unique, from.unique) = (false, false);
-        }
+    pub fn new(handle: &'a H, to: Window, from: Window, queue: Option<QueueId>) -> Self {
         let copied = if to.record == from.record && to.bytes == from.bytes {
             to.len()
         } else {
@@ -112,6 +108,10 @@ impl<'a, H: Backed> Copy<'a, H> {
                 let source = engine(self.handle).locate(&self.from);
                 if self.side(source.whereabouts, source.side, source.host_visible) == Side::Host {
                     return Lease::copy(self.handle, self.to, self.from, patience).map(|()| total);
+                }
+                // It could not be seen to finish, and a second try would shift the bytes again.
+                if patience == Patience::Now {
+                    return Err(Error::Busy(Busy::InFlight));
                 }
                 let detour = self.choose_detour(patience)?;
                 self.detour.insert(detour)
