@@ -1,7 +1,6 @@
 //! Free spans, in lists by size.
 
 use super::slot::{Corrupt, FIRST_IN_BIN, Index, NONE, Slot, Slots};
-use crate::Align;
 
 /// The index of a bin's first span. Small targets trade the number of slots for RAM.
 #[cfg(target_pointer_width = "64")]
@@ -16,7 +15,7 @@ const WORD_BITS: usize = usize::BITS as usize;
 const WORDS: usize = BINS / WORD_BITS;
 
 /// The exponent of `size` and the two bits after its leading one, plus a constant, modulo 256.
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 const fn magnitude(size: u64) -> Bin {
     if cfg!(all(target_arch = "x86_64", target_feature = "sse2")) {
         magnitude_by_float(size)
@@ -58,24 +57,24 @@ const fn locate(bin: Bin) -> (usize, usize) {
 #[derive(Debug)]
 #[repr(C)]
 pub(super) struct Bins {
-    /// The magnitude of the granule. Counting from it keeps most searches in the first word.
-    smallest: Bin,
     /// A bit for each bin that holds a span.
     pub(super) occupied: [usize; WORDS],
     pub(super) heads: [Head; BINS],
+    /// The magnitude of the granule. Counting from it keeps most searches in the first word.
+    smallest: Bin,
 }
 
 impl Bins {
-    pub(super) const fn new(granule: Align) -> Self {
+    pub(super) const fn new(granule: u64) -> Self {
         Self {
-            smallest: magnitude(granule.bytes()),
+            smallest: magnitude(granule),
             occupied: [0; WORDS],
             heads: [0; BINS],
         }
     }
 
     /// The bin for spans of `size` bytes, at least a granule. Spans in higher bins are larger.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline]
     pub(super) const fn bin_of(&self, size: u64) -> Bin {
         magnitude(size).wrapping_sub(self.smallest)
     }

@@ -122,6 +122,8 @@ impl From<Corrupt> for PoolError {
 
 /// What an allocation lacked. The numbers are gathered later, off the fast path.
 #[derive(Clone, Copy, Debug)]
+// As wide as an index, so that either comes back in a register.
+#[repr(u32)]
 pub(super) enum Miss {
     Room,
     Slots,

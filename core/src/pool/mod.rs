@@ -75,16 +75,16 @@ impl<'a> Pool<'a> {
     /// # Errors
     /// [`PoolError::BadAlignment`] unless `granule` is a power of two.
     pub const fn new(slots: &'a mut [Slot], granule: u64) -> Result<Self, PoolError> {
-        let Some(granule) = Align::new(granule) else {
+        if !granule.is_power_of_two() {
             return Err(PoolError::BadAlignment { align: granule });
-        };
+        }
         let mut rest = &mut *slots;
         while let [slot, others @ ..] = rest {
             *slot = Slot::EMPTY;
             rest = others;
         }
         Ok(Self {
-            placer: Placer::new(granule),
+            placer: Placer::with_granule(granule),
             slots,
         })
     }
@@ -128,8 +128,10 @@ impl<'a> Pool<'a> {
     /// of two.
     #[inline]
     pub fn alloc_aligned(&mut self, size: u64, align: u64) -> Result<Block, PoolError> {
-        let align = Align::new(align).ok_or(PoolError::BadAlignment { align })?;
-        self.placer.alloc(self.slots, size, align)
+        if !align.is_power_of_two() {
+            return Err(PoolError::BadAlignment { align });
+        }
+        self.placer.alloc_masked(self.slots, size, align - 1)
     }
 
     /// Frees `block` and merges it with its free neighbours, in constant time. Needs no slot.

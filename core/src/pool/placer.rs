@@ -32,8 +32,13 @@ pub(crate) struct Placer {
 
 impl Placer {
     pub(crate) const fn new(granule: Align) -> Self {
+        Self::with_granule(granule.bytes())
+    }
+
+    /// `granule` is a power of two.
+    pub(super) const fn with_granule(granule: u64) -> Self {
         Self {
-            mask: granule.bytes() - 1,
+            mask: granule - 1,
             reserved: 0,
             used: 0,
             serial: 0,
@@ -56,12 +61,23 @@ impl Placer {
         size: u64,
         align: Align,
     ) -> Result<Block, PoolError> {
+        self.alloc_masked(slots, size, align.bytes() - 1)
+    }
+
+    /// Allocates at an address with none of the bits in `align_mask`.
+    #[inline]
+    pub(super) fn alloc_masked(
+        &mut self,
+        slots: &mut [Slot],
+        size: u64,
+        align_mask: u64,
+    ) -> Result<Block, PoolError> {
         let rounded = size.wrapping_add(self.mask) & !self.mask;
         let placed = match rounded {
             0 if size == 0 => return Ok(Block::EMPTY),
             // Rounding overflowed.
             0 => Err(Miss::Room),
-            _ => self.place(slots, rounded, (align.bytes() - 1) & !self.mask),
+            _ => self.place(slots, rounded, align_mask & !self.mask),
         };
         placed.map_err(|miss| self.explain(slots, size, miss))
     }
@@ -178,43 +194,42 @@ impl Placer {
     /// Makes the span at `index` free, in one piece with its free neighbours.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn merge(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
-        let Slot { below, above, .. } = *slots.at(index)?;
-        if slots.at(below)?.is_binned() {
-            self.bins.remove(slots, below)?;
-            self.absorb(slots, index, below)?;
+        let Slot {
+            mut start,
+            mut size,
+            mut below,
+            mut above,
+            ..
+        } = *slots.at(index)?;
+        let lower = *slots.at(below)?;
+        if lower.is_binned() {
+            self.discard(slots, below)?;
+            (start, size, below) = (lower.start, size.wrapping_add(lower.size), lower.below);
+            slots.at_mut(below)?.above = index;
         }
-        if slots.at(above)?.is_binned() {
-            self.bins.remove(slots, above)?;
-            self.absorb(slots, index, above)?;
+        let upper = *slots.at(above)?;
+        if upper.is_binned() {
+            self.discard(slots, above)?;
+            (size, above) = (size.wrapping_add(upper.size), upper.above);
+            slots.at_mut(above)?.below = index;
         }
-        // No binned span touches the gap, so merging has not brought it any closer.
-        if (below == GAP) | (above == GAP) {
-            self.absorb(slots, GAP, index)
-        } else {
-            self.bins.push(slots, index, slots.at(index)?.size)
+        let span = slots.at_mut(index)?;
+        if (below != GAP) & (above != GAP) {
+            (span.start, span.size, span.below, span.above) = (start, size, below, above);
+            return self.bins.push(slots, index, size);
         }
+        self.spares.give(index, span);
+        let gap = slots.at_mut(GAP)?;
+        (gap.start, gap.size) = (gap.start.min(start), gap.size.wrapping_add(size));
+        slots.link(below, above)
     }
 
-    /// Extends the span at `index` over its `neighbour`, whose slot becomes spare.
+    /// Takes the span at `index` out of its bin, and makes its slot spare.
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    fn absorb(
-        &mut self,
-        slots: &mut [Slot],
-        index: Index,
-        neighbour: Index,
-    ) -> Result<(), Corrupt> {
-        let slot = slots.at_mut(neighbour)?;
-        let Slot {
-            start,
-            size,
-            below,
-            above,
-            ..
-        } = *slot;
-        self.spares.give(neighbour, slot);
-        let span = slots.at_mut(index)?;
-        (span.start, span.size) = (span.start.min(start), span.size.wrapping_add(size));
-        slots.link(below, above)
+    pub(super) fn discard(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
+        self.bins.remove(slots, index)?;
+        self.spares.give(index, slots.at_mut(index)?);
+        Ok(())
     }
 
     #[cold]

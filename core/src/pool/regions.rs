@@ -110,8 +110,7 @@ impl Placer {
             self.newest = header.older();
             self.reopen_gap(slots)?;
         } else {
-            self.bins.remove(slots, header.above)?;
-            self.spares.give(header.above, slots.at_mut(header.above)?);
+            self.discard(slots, header.above)?;
             let mut newer = slots.at_mut(self.newest)?;
             while newer.older() != index {
                 let next = newer.older();

@@ -73,7 +73,7 @@ impl Slot {
         self.start.wrapping_neg() & align_mask
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) const fn holds(&self, size: u64, align_mask: u64) -> bool {
         self.size >= size && self.size - size >= self.padding(align_mask)
     }
