@@ -68,6 +68,7 @@ pub enum PoolError {
 }
 
 impl PoolError {
+    #[inline]
     pub(super) fn out_of(slots: &[Slot]) -> Self {
         Self::OutOfSlots {
             slots: slots.usable(),

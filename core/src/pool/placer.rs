@@ -73,17 +73,24 @@ impl Placer {
         align_mask: u64,
     ) -> Result<Block, PoolError> {
         let rounded = size.wrapping_add(self.mask) & !self.mask;
-        let placed = match rounded {
-            0 if size == 0 => return Ok(Block::EMPTY),
-            // Rounding overflowed.
-            0 => Err(Miss::Room),
-            _ => self.place(slots, rounded, align_mask & !self.mask),
+        let (index, start, serial) = if size == 0 {
+            (NONE, 0, 0)
+        } else {
+            match self.place(slots, rounded, align_mask & !self.mask) {
+                Ok((index, start)) => (index, start, self.serial),
+                Err(miss) => return Err(self.explain(slots, size, miss)),
+            }
         };
-        placed.map_err(|miss| self.explain(slots, size, miss))
+        Ok(Block { start, size: rounded, index, serial })
     }
 
+    /// Makes a live block, and gives its slot and its start.
     #[inline(always)]
-    fn place(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<Block, Miss> {
+    fn place(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<(Index, u64), Miss> {
+        // Rounding up overflowed.
+        if size == 0 {
+            return Err(Miss::Room);
+        }
         let source = self.find(slots, size, align_mask)?;
         if align_mask != 0 {
             self.cut_padding(slots, source, size, align_mask)?;
@@ -107,12 +114,7 @@ impl Placer {
         self.serial = self.serial.wrapping_add(1);
         self.used = self.used.wrapping_add(size);
         (slot.back, slot.forward) = (LIVE, self.serial);
-        Ok(Block {
-            start: slot.start,
-            size,
-            index,
-            serial: self.serial,
-        })
+        Ok((index, slot.start))
     }
 
     /// Makes the span at `source` start aligned, but only if the block can then be cut from it.
@@ -232,7 +234,8 @@ impl Placer {
         Ok(())
     }
 
-    #[cold]
+    /// Inlined, because a call would force every result, good ones too, through memory.
+    #[inline]
     fn explain(&self, slots: &[Slot], requested: u64, miss: Miss) -> PoolError {
         let free = self.reserved.wrapping_sub(self.used);
         match miss {
