@@ -33,5 +33,5 @@ pub fn report(what: &str, figure: f64, target: Target) {
         Target::AtMost(bound) => ("at most", bound, figure <= bound),
     };
     let verdict = if met { "met" } else { "MISSED" };
-    println!("{what:<56}{figure:>8.3}  {relation} {bound:.3}: {verdict}");
+    println!("{what:<56}{figure:>8.4}  {relation} {bound:.3}: {verdict}");
 }

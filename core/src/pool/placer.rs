@@ -81,12 +81,22 @@ impl Placer {
                 Err(miss) => return Err(self.explain(slots, size, miss)),
             }
         };
-        Ok(Block { start, size: rounded, index, serial })
+        Ok(Block {
+            start,
+            size: rounded,
+            index,
+            serial,
+        })
     }
 
     /// Makes a live block, and gives its slot and its start.
     #[inline(always)]
-    fn place(&mut self, slots: &mut [Slot], size: u64, align_mask: u64) -> Result<(Index, u64), Miss> {
+    fn place(
+        &mut self,
+        slots: &mut [Slot],
+        size: u64,
+        align_mask: u64,
+    ) -> Result<(Index, u64), Miss> {
         // Rounding up overflowed.
         if size == 0 {
             return Err(Miss::Room);
@@ -105,10 +115,12 @@ impl Placer {
             self.bins.remove(slots, source)?;
             source
         } else {
-            let part = self.cut(slots, source, size, false)?;
+            if !self.spares.any(slots) {
+                return Err(Miss::Slots);
+            }
             self.bins.remove(slots, source)?;
             self.bins.push(slots, source, left)?;
-            part
+            self.cut(slots, source, size, false)?
         };
         let slot = slots.at_mut(index)?;
         self.serial = self.serial.wrapping_add(1);
@@ -196,34 +208,31 @@ impl Placer {
     /// Makes the span at `index` free, in one piece with its free neighbours.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn merge(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
-        let Slot {
-            mut start,
-            mut size,
-            mut below,
-            mut above,
-            ..
-        } = *slots.at(index)?;
+        let below = slots.at(index)?.below;
         let lower = *slots.at(below)?;
         if lower.is_binned() {
+            let span = slots.at_mut(index)?;
+            (span.start, span.size) = (lower.start, span.size.wrapping_add(lower.size));
+            slots.link(lower.below, index)?;
             self.discard(slots, below)?;
-            (start, size, below) = (lower.start, size.wrapping_add(lower.size), lower.below);
-            slots.at_mut(below)?.above = index;
         }
+        let above = slots.at(index)?.above;
         let upper = *slots.at(above)?;
         if upper.is_binned() {
+            let span = slots.at_mut(index)?;
+            span.size = span.size.wrapping_add(upper.size);
+            slots.link(index, upper.above)?;
             self.discard(slots, above)?;
-            (size, above) = (size.wrapping_add(upper.size), upper.above);
-            slots.at_mut(above)?.below = index;
         }
-        let span = slots.at_mut(index)?;
-        if (below != GAP) & (above != GAP) {
-            (span.start, span.size, span.below, span.above) = (start, size, below, above);
-            return self.bins.push(slots, index, size);
+
+        let span = *slots.at(index)?;
+        if span.below != GAP && span.above != GAP {
+            return self.bins.push(slots, index, span.size);
         }
-        self.spares.give(index, span);
+        self.spares.give(index, slots.at_mut(index)?);
         let gap = slots.at_mut(GAP)?;
-        (gap.start, gap.size) = (gap.start.min(start), gap.size.wrapping_add(size));
-        slots.link(below, above)
+        (gap.start, gap.size) = (gap.start.min(span.start), gap.size.wrapping_add(span.size));
+        slots.link(span.below, span.above)
     }
 
     /// Takes the span at `index` out of its bin, and makes its slot spare.
