@@ -169,3 +169,7 @@ impl fmt::Debug for Pool<'_> {
             .finish()
     }
 }
+
+// The sizes that firmware budgets for.
+const _: () =
+    assert!(size_of::<Slot>() == 32 && (usize::BITS == 64 || size_of::<Pool<'_>>() < 1024));
