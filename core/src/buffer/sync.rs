@@ -90,7 +90,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
             let engine = engine(self.memory());
             let location = engine.locate(&window);
             if !(location.mirrored && location.host_visible) {
-                return Ok(());
+                // Nothing is to be done, but a lost device is still reported.
+                return arrive(self.memory(), window.part(0, 0), Side::Device, patience);
             }
             if window.len() != location.buffer_len {
                 return Err(Error::Invalid("only a whole buffer gives up its host half"));
