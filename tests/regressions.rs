@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use hetmem::backend::FaultKind;
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Error, Memory, Result};
+use hetmem::{Error, Memory, Options, Result};
 
 #[test]
 fn polling_finish_ends_while_a_guard_is_open() -> Result<()> {
@@ -33,5 +33,22 @@ fn releasing_no_host_half_reports_a_lost_device() -> Result<()> {
 
     let released = buffer.release_host_half().wait();
     assert!(matches!(released, Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost));
+    Ok(())
+}
+
+#[test]
+fn the_device_is_not_asked_to_copy_within_staging_memory() -> Result<()> {
+    let sim = Sim::new(Profile::Discrete, 1);
+    let memory = Memory::new(sim.clone());
+    let queue = memory.queue()?;
+    let mut first = memory.alloc_with::<[u8; 3]>(2000, Options::pinned())?;
+    let mut second = memory.alloc_with::<[u8; 3]>(2000, Options::pinned())?;
+    first.fill_on(.., [1, 2, 3], &queue)?;
+    second.copy_from_on(0, &first, &queue)?;
+    drop(second.device_mut(.., &queue)?);
+    second.copy_within(..1999, 1).wait()?;
+
+    assert_eq!(second.to_vec()?, [[1, 2, 3]; 2000]);
+    assert_eq!(sim.misuses(), []);
     Ok(())
 }
