@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use hetmem::backend::FaultKind;
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Error, Memory, Options, Result};
+use hetmem::{Config, Error, Growable, Manager, Memory, NoLock, Options, Result};
 
 #[test]
 fn polling_finish_ends_while_a_guard_is_open() -> Result<()> {
@@ -50,5 +50,19 @@ fn the_device_is_not_asked_to_copy_within_staging_memory() -> Result<()> {
 
     assert_eq!(second.to_vec()?, [[1, 2, 3]; 2000]);
     assert_eq!(sim.misuses(), []);
+    Ok(())
+}
+
+#[test]
+fn a_polled_copy_does_not_wait_on_its_own_attempts() -> Result<()> {
+    let sim = Sim::new(Profile::Discrete, 1).lazy();
+    let memory = Manager::<_, NoLock, Growable<2>>::new(sim, Config::new());
+    let mut buffer = memory.alloc::<u8>(1024)?;
+    buffer.set(0, 7)?;
+
+    let mut copy = buffer.copy_within(..768, 256);
+    assert!((0..10_000).any(|_| copy.poll() == Poll::Ready(Ok(()))));
+    drop(copy);
+    assert_eq!(buffer.get(256)?, 7);
     Ok(())
 }

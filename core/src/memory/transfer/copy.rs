@@ -2,7 +2,7 @@
 
 use super::staging::{Scratch, is_lack_of_room};
 use super::stream::{Reader, Writer};
-use super::{Lane, device_copy, device_fill};
+use super::{Lane, device_fill};
 use crate::backend::QueueId;
 use crate::memory::books::Whereabouts;
 use crate::memory::{Backed, Inspect, Lease, Patience, Request, Window, engine};
@@ -84,9 +84,7 @@ impl<'a, H: Backed> Copy<'a, H> {
             (Side::Device, Whereabouts::Zero) => {
                 self.lane.last = Some(device_fill(self.handle, to, &[0], queue, patience)?)
             }
-            (Side::Device, _) => {
-                self.lane.last = Some(device_copy(self.handle, to, from, queue, patience)?)
-            }
+            (Side::Device, _) => self.lane.copy(self.handle, to, from, patience)?,
         }
         Ok(source.len)
     }
@@ -125,20 +123,16 @@ impl<'a, H: Backed> Copy<'a, H> {
         } else {
             self.copied
         };
-        let (to, mut from, queue) = (
-            self.to.part(offset, len),
-            self.from.part(offset, len),
-            self.lane.queue(),
-        );
+        let (to, mut from) = (self.to.part(offset, len), self.from.part(offset, len));
         if let Some(scratch) = &detour.scratch {
             let parking = scratch.window.part(0, len);
             if !detour.parked {
-                device_copy(self.handle, parking, from, queue, patience)?;
+                self.lane.copy(self.handle, parking, from, patience)?;
                 detour.parked = true;
             }
             from = parking;
         }
-        self.lane.last = Some(device_copy(self.handle, to, from, queue, patience)?);
+        self.lane.copy(self.handle, to, from, patience)?;
         detour.parked = false;
         Ok(len)
     }

@@ -1,7 +1,7 @@
 //! Fills with a value of any size.
 
 use super::stream::{Writer, whole_granules};
-use super::{Lane, device_copy, device_fill};
+use super::{Lane, device_fill};
 use crate::backend::QueueId;
 use crate::bytes::Bytes;
 use crate::memory::books::{Location, Whereabouts};
@@ -147,13 +147,8 @@ impl<'a, H: Backed> Fill<'a, H> {
         let back = filled - filled % period;
         let len = whole_granules(&rest, back, granule);
         let from = whole.part(filled - back, len);
-        self.lane.last = Some(device_copy(
-            self.handle,
-            rest.part(0, len),
-            from,
-            queue,
-            patience,
-        )?);
+        self.lane
+            .copy(self.handle, rest.part(0, len), from, patience)?;
         Ok(len)
     }
 }

@@ -18,36 +18,6 @@ use crate::Result;
 use crate::backend::{Mark, QueueId};
 use crate::coherence::Mode;
 
-/// Has the device copy between disjoint windows of one length.
-fn device_copy<H: Backed>(
-    handle: &H,
-    to: Window,
-    from: Window,
-    queue: QueueId,
-    patience: Patience,
-) -> Result<Mark> {
-    let engine = engine(handle);
-    let source = engine.acquire(
-        &Access::device(from, Mode::Read, queue, Work::Guard),
-        patience,
-    )?;
-    // The source is guarded now, and may be in the target's scope.
-    let to = Window {
-        unique: to.unique && to.record != from.record,
-        ..to
-    };
-    let work = Work::Copy {
-        from: source.place,
-        source: from.record,
-    };
-    let target = engine.acquire(&Access::device(to, Mode::Overwrite, queue, work), patience);
-    let mark = engine.fence(
-        queue,
-        &[source.ticket, target.ok().and_then(|target| target.ticket)],
-    );
-    target.and(mark)
-}
-
 /// Has the device fill a window with a pattern that it supports there.
 fn device_fill<H: Backed>(
     handle: &H,
@@ -67,18 +37,65 @@ fn device_fill<H: Backed>(
 /// Where an operation's device work goes, and the fence after the latest of it.
 #[derive(Clone, Copy, Debug)]
 struct Lane {
-    /// The user's queue. Then the work is done by the device if it can be, and is not waited for.
+    /// A queue that the caller chose. The device then does the work if it can, and it is not waited
+    /// for.
     chosen: Option<QueueId>,
     last: Option<Mark>,
+    /// The fence that closed the source of a copy whose target was not ready. Each new attempt
+    /// records another, so a poll that did not let this one finish could wait on itself for ever.
+    stalled: Option<Mark>,
 }
 
 impl Lane {
     fn new(chosen: Option<QueueId>) -> Self {
-        Self { chosen, last: None }
+        Self {
+            chosen,
+            last: None,
+            stalled: None,
+        }
     }
 
     fn queue(&self) -> QueueId {
         self.chosen.unwrap_or(QueueId::TRANSFERS)
+    }
+
+    /// Has the device copy between disjoint windows of one length.
+    fn copy<H: Backed>(
+        &mut self,
+        handle: &H,
+        to: Window,
+        from: Window,
+        patience: Patience,
+    ) -> Result<()> {
+        let (engine, queue) = (engine(handle), self.queue());
+        if let Some(mark) = self.stalled {
+            engine.reach(mark, patience)?;
+            self.stalled = None;
+        }
+        let source = engine.acquire(
+            &Access::device(from, Mode::Read, queue, Work::Guard),
+            patience,
+        )?;
+        // The source is guarded now, and may be in the target's scope.
+        let to = Window {
+            unique: to.unique && to.record != from.record,
+            ..to
+        };
+        let work = Work::Copy {
+            from: source.place,
+            source: from.record,
+        };
+        let target = engine.acquire(&Access::device(to, Mode::Overwrite, queue, work), patience);
+        let mark = engine.fence(
+            queue,
+            &[source.ticket, target.ok().and_then(|target| target.ticket)],
+        );
+        if let Err(error) = target {
+            self.stalled = mark.ok();
+            return Err(error);
+        }
+        self.last = Some(mark?);
+        Ok(())
     }
 
     fn finish<H: Backed>(&self, handle: &H, patience: Patience) -> Result<()> {

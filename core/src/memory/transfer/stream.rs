@@ -3,7 +3,7 @@
 use heapless::Deque;
 
 use super::staging::Staging;
-use super::{Lane, device_copy, device_fill};
+use super::{Lane, device_fill};
 use crate::backend::QueueId;
 use crate::memory::books::Whereabouts;
 use crate::memory::{Backed, Inspect, Lease, Patience, Window, engine};
@@ -135,13 +135,8 @@ impl<'a, H: Backed> Writer<'a, H> {
             self.staged = len;
         }
         let len = self.staged;
-        self.lane.last = Some(device_copy(
-            self.handle,
-            rest.part(0, len),
-            chunk.part(0, len),
-            self.lane.queue(),
-            patience,
-        )?);
+        self.lane
+            .copy(self.handle, rest.part(0, len), chunk.part(0, len), patience)?;
         (self.written, self.pieces, self.staged) = (self.written + len, self.pieces + 1, 0);
         Ok(len)
     }
@@ -162,6 +157,7 @@ pub struct Reader<'a, H: Backed> {
     pieces: usize,
     /// The unread parts of the chunks whose downloads have been submitted, in order.
     ahead: Deque<Window, 2>,
+    lane: Lane,
 }
 
 impl<'a, H: Backed> Reader<'a, H> {
@@ -173,6 +169,7 @@ impl<'a, H: Backed> Reader<'a, H> {
             staging: None,
             pieces: 0,
             ahead: Deque::new(),
+            lane: Lane::new(Some(QueueId::DOWNLOADS)),
         }
     }
 
@@ -207,7 +204,7 @@ impl<'a, H: Backed> Reader<'a, H> {
                 },
             };
         }
-        Lane::new(None).finish(self.handle, patience)
+        self.lane.finish(self.handle, patience)
     }
 
     /// Starts downloads into the free chunks, up to the next bytes that need none.
@@ -231,13 +228,8 @@ impl<'a, H: Backed> Reader<'a, H> {
             }
             let chunk = staging.chunk(self.pieces);
             let chunk = chunk.part(0, location.len.min(chunk.len()));
-            device_copy(
-                self.handle,
-                chunk,
-                rest.part(0, chunk.len()),
-                QueueId::DOWNLOADS,
-                patience,
-            )?;
+            self.lane
+                .copy(self.handle, chunk, rest.part(0, chunk.len()), patience)?;
             self.pieces += 1;
             _ = self.ahead.push_back(chunk);
         }
