@@ -66,3 +66,17 @@ fn a_polled_copy_does_not_wait_on_its_own_attempts() -> Result<()> {
     assert_eq!(buffer.get(256)?, 7);
     Ok(())
 }
+
+#[test]
+fn a_copy_from_a_busy_memory_reports_a_lost_target() -> Result<()> {
+    let sims = [1, 2].map(|seed| Sim::new(Profile::Coherent, seed).lazy());
+    let [lost, busy] = sims.clone().map(Memory::new);
+    let (mut target, mut source) = (lost.alloc::<u8>(64)?, busy.alloc::<u8>(64)?);
+    source.fill_on(.., 1, &busy.queue()?)?;
+    sims[0].lose();
+    assert!(lost.queue().is_err());
+
+    let copied = target.copy_from(0, &source).try_now();
+    assert!(matches!(copied, Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost));
+    Ok(())
+}

@@ -173,6 +173,8 @@ impl<'a, To: Backed, From: Backed> Relay<'a, To, From> {
     }
 
     pub fn advance(&mut self, patience: Patience) -> Result<()> {
+        // A lost target says so at once, however busy the source is.
+        Lane::new(None).finish(self.writer.handle, patience)?;
         self.reader
             .advance(patience, |_, piece| self.writer.put(piece, patience))?;
         self.writer.finish(patience)
