@@ -80,3 +80,20 @@ fn a_copy_from_a_busy_memory_reports_a_lost_target() -> Result<()> {
     assert!(matches!(copied, Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost));
     Ok(())
 }
+
+#[test]
+fn a_free_whose_fence_failed_is_reclaimed_later() -> Result<()> {
+    let sim = Sim::new(Profile::Coherent, 1);
+    let memory = Memory::new(sim.clone());
+    let queue = memory.queue()?;
+    let mut buffer = memory.alloc::<u8>(64)?;
+    mem::forget(buffer.device_mut(.., &queue)?);
+    sim.fail_call(1, FaultKind::Failed);
+    drop(buffer);
+    assert_eq!(memory.stats().device.pending, 64);
+
+    memory.finish().wait()?;
+    memory.trim()?;
+    assert_eq!(memory.stats().device.reserved, 0);
+    Ok(())
+}

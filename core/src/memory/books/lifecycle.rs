@@ -225,14 +225,7 @@ impl<S: Tables> Books<S> {
             record.parts -= 1;
             return None;
         }
-        let open = record
-            .uses
-            .all()
-            .iter()
-            .find_map(|work| match work.blocker(id) {
-                Blocker::Open(ticket) => Some(ticket),
-                Blocker::Fenced(_) => None,
-            });
+        let open = record.uses.tickets(id).next();
         if open.is_none() {
             self.free(id);
         }
@@ -253,6 +246,7 @@ impl<S: Tables> Books<S> {
         if idle {
             self.retire(id);
         } else {
+            self.unfenced += self.records[id.index()].uses.tickets(id).count() as u32;
             self.pending.push_back(&mut self.records, id);
         }
     }
@@ -270,6 +264,12 @@ impl<S: Tables> Books<S> {
         // Doubling keeps the cost of these visits constant for each allocation.
         self.pending_limit = self.pending.len.saturating_mul(2).max(FEW_PENDING);
         retired
+    }
+
+    /// A range of the oldest pending free that is still open.
+    pub fn oldest_unfenced(&self) -> Option<Ticket> {
+        let id = self.pending.first?;
+        self.records[id.index()].uses.tickets(id).next()
     }
 
     /// What the oldest pending free is waiting for, or was when it was last looked at.

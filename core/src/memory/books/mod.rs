@@ -31,6 +31,8 @@ pub struct Books<S: Tables> {
     pending: Chain,
     /// How long `pending` may get before an allocation looks for finished frees.
     pending_limit: u32,
+    /// Ranges of pending buffers that are still open, because recording their fence failed.
+    pub unfenced: u32,
     pub regions: Regions<S>,
     pub timelines: Timelines<S>,
     /// The last number given to a buffer or a ticket.
@@ -48,6 +50,7 @@ impl<S: Tables> Books<S> {
         vacant: Chain::EMPTY,
         pending: Chain::EMPTY,
         pending_limit: lifecycle::FEW_PENDING,
+        unfenced: 0,
         regions: Regions::EMPTY,
         timelines: Timelines::EMPTY,
         serial: 0,
@@ -77,10 +80,9 @@ impl<S: Tables> Books<S> {
     /// Fences an open range with a mark that was recorded after its work was submitted. Does
     /// nothing if someone else has closed it.
     pub fn close(&mut self, ticket: Ticket, mark: Mark) {
-        if self.records[ticket.record.index()]
-            .uses
-            .close(ticket.number, mark.value)
-        {
+        let record = &mut self.records[ticket.record.index()];
+        if record.uses.close(ticket.number, mark.value) {
+            self.unfenced -= u32::from(record.parts == 0);
             self.timelines.get_mut(ticket.queue).open -= 1;
         }
     }

@@ -118,6 +118,17 @@ impl<L: List<Use>> Uses<L> {
         &self.0
     }
 
+    /// The ranges that have no fence yet.
+    #[inline]
+    pub fn tickets(&self, record: RecordId) -> impl Iterator<Item = Ticket> {
+        self.0
+            .iter()
+            .filter_map(move |work| match work.blocker(record) {
+                Blocker::Open(ticket) => Some(ticket),
+                Blocker::Fenced(_) => None,
+            })
+    }
+
     /// Forgets the uses that are known to have finished.
     #[inline]
     pub fn prune<S: Tables>(&mut self, timelines: &Timelines<S>) {

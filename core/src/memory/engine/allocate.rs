@@ -63,6 +63,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
             .books
             .with(|books| books.alive().map(|()| books.pending_frees()))?;
         if pending > 0 {
+            self.fence_pending()?;
             self.poll_all()?;
         }
         Ok((0..pending).fold(false, |any, _| {

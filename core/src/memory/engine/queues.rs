@@ -97,8 +97,9 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
 
     fn finish_all(&self, awaited: &mut Option<Mark>, patience: Patience) -> Result<()> {
         loop {
-            if let Some(mark) = *awaited {
-                self.reach(mark, patience)?;
+            match *awaited {
+                Some(mark) => self.reach(mark, patience)?,
+                None => self.fence_pending()?,
             }
             let queue = QueueId(awaited.map_or(0, |mark| mark.queue.0 + 1));
             let Some(timeline) = self.books.with(|books| books.timelines.get(queue).copied())
@@ -123,6 +124,18 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             Blocker::Open(ticket) => self.fence(ticket.queue, &[Some(ticket)]).map(drop),
             Blocker::Fenced(mark) => self.reach(mark, patience),
         }
+    }
+
+    /// Records the fences that failed when their buffers were freed.
+    pub(super) fn fence_pending(&self) -> Result<()> {
+        let pending = self.books.with(|books| books.pending_frees());
+        for _ in (0..pending).take_while(|_| self.books.with(|books| books.unfenced > 0)) {
+            while let Some(ticket) = self.books.with(|books| books.oldest_unfenced()) {
+                self.fence(ticket.queue, &[Some(ticket)])?;
+            }
+            self.books.with(|books| books.revisit_pending());
+        }
+        Ok(())
     }
 
     /// Asks how far each queue with unfinished fences has got.
