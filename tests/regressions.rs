@@ -37,7 +37,7 @@ fn releasing_no_host_half_reports_a_lost_device() -> Result<()> {
 }
 
 #[test]
-fn the_device_is_not_asked_to_copy_within_staging_memory() -> Result<()> {
+fn pinned_buffers_are_copied_and_filled_within_the_staging_heap() -> Result<()> {
     let sim = Sim::new(Profile::Discrete, 1);
     let memory = Memory::new(sim.clone());
     let queue = memory.queue()?;
@@ -95,5 +95,18 @@ fn a_free_whose_fence_failed_is_reclaimed_later() -> Result<()> {
     memory.finish().wait()?;
     memory.trim()?;
     assert_eq!(memory.stats().device.reserved, 0);
+    Ok(())
+}
+
+#[test]
+fn trying_an_overlapping_copy_reports_a_lost_device() -> Result<()> {
+    let sim = Sim::new(Profile::Discrete, 1);
+    let memory = Memory::new(sim.clone());
+    let mut buffer = memory.alloc::<u8>(64)?;
+    sim.lose();
+    assert!(memory.queue().is_err());
+
+    let copied = buffer.copy_within(..32, 1).try_now();
+    assert!(matches!(copied, Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost));
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::staging::{Scratch, is_lack_of_room};
 use super::stream::{Reader, Writer};
-use super::{Lane, device_fill};
+use super::{Lane, check_alive, device_fill};
 use crate::backend::QueueId;
 use crate::memory::books::Whereabouts;
 use crate::memory::{Backed, Inspect, Lease, Patience, Request, Window, engine};
@@ -109,7 +109,7 @@ impl<'a, H: Backed> Copy<'a, H> {
                 }
                 // It could not be seen to finish, and a second try would shift the bytes again.
                 if patience == Patience::Now {
-                    return Err(Error::Busy(Busy::InFlight));
+                    return check_alive(self.handle).and(Err(Error::Busy(Busy::InFlight)));
                 }
                 let detour = self.choose_detour(patience)?;
                 self.detour.insert(detour)
@@ -173,8 +173,7 @@ impl<'a, To: Backed, From: Backed> Relay<'a, To, From> {
     }
 
     pub fn advance(&mut self, patience: Patience) -> Result<()> {
-        // A lost target says so at once, however busy the source is.
-        Lane::new(None).finish(self.writer.handle, patience)?;
+        check_alive(self.writer.handle)?;
         self.reader
             .advance(patience, |_, piece| self.writer.put(piece, patience))?;
         self.writer.finish(patience)

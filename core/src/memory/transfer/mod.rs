@@ -18,6 +18,11 @@ use crate::Result;
 use crate::backend::{Mark, QueueId};
 use crate::coherence::Mode;
 
+/// Reports a lost device, for an operation that might say `Busy` before it touches the memory.
+fn check_alive<H: Backed>(handle: &H) -> Result<()> {
+    Lane::new(None).finish(handle, Patience::Now)
+}
+
 /// Has the device fill a window with a pattern that it supports there.
 fn device_fill<H: Backed>(
     handle: &H,
