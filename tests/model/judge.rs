@@ -1,0 +1,233 @@
+//! Holds the model, and decides whether what a call did was allowed.
+
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
+
+use fastrand::Rng;
+use hetmem::backend::FaultKind;
+use hetmem::sim::Sim;
+use hetmem::{Busy, Error, Operation, Pending, Result, Sharing, Side, Table};
+
+use crate::model::{Allocation, Byte, Spot, Unknowns};
+use crate::ops::{Drive, Setup, Tables};
+
+/// Far more polls than any operation needs.
+const ENDLESS: u32 = 20_000;
+
+/// What each kernel that has run should have found in an argument, and what it found.
+pub type Sightings = Arc<Mutex<Vec<(Vec<Byte>, Vec<u8>)>>>;
+
+/// How many calls succeeded, and how many failed with a good excuse.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tally {
+    pub done: u64,
+    pub excused: u64,
+}
+
+pub struct Judge {
+    pub setup: Setup,
+    pub sims: [Sim; 2],
+    pub allocations: Vec<Allocation>,
+    pub unknowns: Unknowns,
+    pub sightings: Sightings,
+    pub tally: Tally,
+    /// Whether a guard, a forgotten one or another part may stand in the way of this step.
+    pub crowded: bool,
+    /// Whether this step touches exclusive memory.
+    pub exclusive: bool,
+    pub failing: bool,
+    pub may_be_lost: bool,
+    /// Which memories have said that their device is lost.
+    pub lost: [bool; 2],
+    /// The memory that this step works on.
+    pub memory: usize,
+    data: Rng,
+}
+
+impl Judge {
+    pub fn new(setup: Setup, sims: [Sim; 2]) -> Self {
+        Self {
+            setup,
+            sims,
+            allocations: Vec::new(),
+            unknowns: Unknowns::default(),
+            sightings: Sightings::default(),
+            tally: Tally::default(),
+            crowded: false,
+            exclusive: false,
+            failing: false,
+            may_be_lost: false,
+            lost: [false; 2],
+            memory: 0,
+            data: Rng::with_seed(setup.seed),
+        }
+    }
+
+    pub fn sim(&self) -> &Sim {
+        &self.sims[self.memory]
+    }
+
+    pub fn inject_failures(&mut self, on: bool) {
+        let rate = if on { self.setup.failure_rate } else { 0.0 };
+        self.failing = rate > 0.0;
+        for sim in &self.sims {
+            sim.fail_randomly(rate, FaultKind::Failed);
+        }
+    }
+
+    /// Begins a step on `spot`.
+    pub fn focus(&mut self, spot: Spot) {
+        (self.crowded, self.exclusive) = (false, false);
+        self.memory = self.of(spot).memory;
+        self.involve(spot);
+    }
+
+    /// Notes that this step also touches `spot`, which is all that some owner has.
+    pub fn involve(&mut self, spot: Spot) {
+        let allocation = &self.allocations[spot.allocation];
+        self.crowded |= allocation.forgotten || spot.len < allocation.bytes.len();
+        self.exclusive |= allocation.sharing == Sharing::Exclusive;
+    }
+
+    pub fn of(&mut self, spot: Spot) -> &mut Allocation {
+        &mut self.allocations[spot.allocation]
+    }
+
+    pub fn bytes(&mut self, spot: Spot) -> &mut [Byte] {
+        &mut self.of(spot).bytes[spot.range()]
+    }
+
+    pub fn fresh_bytes(&mut self, len: usize) -> Vec<u8> {
+        let mut bytes = vec![0; len];
+        self.data.fill(&mut bytes);
+        bytes
+    }
+
+    pub fn observe(&mut self, what: &str, spot: Spot, seen: &[u8]) {
+        let expected = &self.allocations[spot.allocation].bytes[spot.range()];
+        self.unknowns
+            .observe(&format!("{what} of {spot:?}"), expected, seen);
+    }
+
+    /// Checks what kernels have seen since the last call.
+    pub fn hear_kernels(&mut self) {
+        let sightings = std::mem::take(&mut *self.sightings.lock().unwrap());
+        for (expected, seen) in sightings {
+            self.unknowns
+                .observe("a kernel's argument", &expected, &seen);
+        }
+    }
+
+    /// Records a copy or a fill. One that did not finish leaves each byte old or new.
+    pub fn store(&mut self, spot: Spot, new: &[Byte], finished: bool) {
+        let allocation = &mut self.allocations[spot.allocation];
+        for (byte, &new) in allocation.bytes[spot.range()].iter_mut().zip(new) {
+            *byte = if finished {
+                new
+            } else {
+                self.unknowns.either(*byte, new)
+            };
+        }
+        // The core chooses the side.
+        allocation.set_stale(&spot.range(), Side::Host, true);
+        allocation.set_stale(&spot.range(), Side::Device, true);
+    }
+
+    /// Bytes brought to the host and to the device so far, and the transfers among them.
+    pub fn moved(&self) -> [[u64; 2]; 2] {
+        let count = self.sim().counters();
+        [
+            [
+                count.bytes_to_host + count.bytes_invalidated,
+                count.bytes_to_host,
+            ],
+            [
+                count.bytes_to_device + count.bytes_cleaned,
+                count.bytes_to_device,
+            ],
+        ]
+    }
+
+    /// With roomy tables, an access since `before` brought only stale bytes, and sent none away.
+    pub fn check_moved(&mut self, before: [[u64; 2]; 2], spot: Spot, side: Side, discard: bool) {
+        if self.setup.tables != Tables::Roomy {
+            return;
+        }
+        let (after, here, there) = (self.moved(), side as usize, 1 - side as usize);
+        let brought = after[here][0] - before[here][0];
+        let stale = self.of(spot).may_move(&spot.range(), side, discard);
+        ensure!(
+            brought <= stale,
+            "{brought} B went to the {side} for {stale} stale B of {spot:?}"
+        );
+        ensure!(
+            after[there][1] == before[there][1],
+            "bytes left the {side} for {spot:?}"
+        );
+    }
+
+    pub fn drive<O: Operation>(&mut self, pending: Pending<O>, drive: Drive) -> Option<O::Output> {
+        self.accept_driven(run(pending, drive), drive)
+    }
+
+    pub fn accept<T>(&mut self, result: Result<T>) -> Option<T> {
+        self.accept_driven(result, Drive::Wait)
+    }
+
+    /// A call must fail with an error that `matches`, unless it has another excuse.
+    pub fn refused<T>(&mut self, result: Result<T>, matches: impl Fn(&Error) -> bool) {
+        match result {
+            Ok(_) => fail!("a call that should be refused succeeded"),
+            Err(error) if matches(&error) => self.tally.done += 1,
+            Err(error) => _ = self.accept::<T>(Err(error)),
+        }
+    }
+
+    pub fn accept_driven<T>(&mut self, result: Result<T>, drive: Drive) -> Option<T> {
+        let lost = self.lost[self.memory];
+        let error = match result {
+            Ok(value) => {
+                ensure!(!lost, "a call succeeded after the device was lost");
+                self.tally.done += 1;
+                return Some(value);
+            }
+            Err(error) => error,
+        };
+        let Setup { tables, budget, .. } = self.setup;
+        let excused = match error {
+            Error::Backend(fault) if fault.kind == FaultKind::Lost => {
+                // Only the first memory loses its device, but a copy from it tells the second.
+                self.lost[0] = true;
+                self.may_be_lost
+            }
+            _ if lost => false,
+            Error::Backend(fault) => self.failing && fault.cause.starts_with("injected"),
+            Error::OutOfMemory(_) => budget.is_some() || tables == Tables::Fixed,
+            Error::TableFull(Table::Queues) => tables == Tables::Fixed,
+            Error::TableFull(Table::Ranges) => self.crowded && tables != Tables::Roomy,
+            Error::Busy(Busy::OtherSide) => self.crowded && self.exclusive,
+            Error::Busy(Busy::InFlight) => matches!(drive, Drive::Try | Drive::Abandon(_)),
+            Error::Busy(Busy::MustGrow) => drive == Drive::Try,
+            _ => false,
+        };
+        ensure!(excused, "a call failed with no excuse: {error}");
+        self.tally.excused += 1;
+        None
+    }
+}
+
+/// Drives an operation. One that is abandoned says that it is in flight.
+pub fn run<O: Operation>(mut pending: Pending<O>, drive: Drive) -> Result<O::Output> {
+    let polls = match drive {
+        Drive::Wait => return pending.wait(),
+        Drive::Try => return pending.try_now(),
+        Drive::Poll => ENDLESS,
+        Drive::Abandon(polls) => u32::from(polls.max(1)),
+    };
+    for _ in 0..polls {
+        if let Poll::Ready(result) = pending.poll() {
+            return result;
+        }
+    }
+    Err(Error::Busy(Busy::InFlight))
+}

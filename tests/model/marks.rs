@@ -1,0 +1,83 @@
+//! Writes through raw pointers, and the marks that report them.
+#![allow(unsafe_code)]
+
+use hetmem::sim::Access;
+use hetmem::{Contents, Error, Handle, Sharing, Side, ViewMut};
+
+use crate::acts::Stage;
+use crate::model::{Spot, known};
+
+impl<H: Handle> Stage<'_, H> {
+    /// Writes all of `view` behind the memory's back while both sides are current, and marks it.
+    pub fn write_and_mark(
+        &mut self,
+        view: &mut ViewMut<'_, u8, H>,
+        spot: Spot,
+        side: Side,
+        queue: u8,
+        contents: Contents,
+    ) -> Option<()> {
+        let (queue, judge) = (self.queue(queue), &mut *self.judge);
+        let exclusive = judge.of(spot).sharing == Sharing::Exclusive;
+        let new = judge.fresh_bytes(spot.len);
+        judge.store(spot, &[], true);
+        let marked = match side {
+            Side::Host => {
+                let pointer = judge.accept(view.write(..))?.as_mut_ptr();
+                if !exclusive {
+                    judge.accept(view.synchronize().wait())?;
+                }
+                // SAFETY: the view is borrowed uniquely, and the device has finished with it. Its
+                // host address holds, since it was neither handed over nor released.
+                unsafe { pointer.copy_from(new.as_ptr(), new.len()) };
+                view.mark_host_dirty(.., contents)
+            }
+            Side::Device => {
+                let place = judge.accept(view.device_mut(.., queue))?.place();
+                if !exclusive {
+                    judge.accept(view.synchronize().wait())?;
+                }
+                let (new, range) = (new.clone(), [(place, spot.len as u64, Access::Write)]);
+                // SAFETY: the queue follows all earlier work on the range, and nothing else
+                // touches it before the mark records a fence.
+                let launched = unsafe {
+                    judge.sim().launch_raw(queue.id(), &range, move |args| {
+                        args.output(0).copy_from_slice(&new)
+                    })
+                };
+                judge.accept(launched.map_err(Error::from))?;
+                view.mark_device_dirty(.., contents, queue).map(drop)
+            }
+        };
+        ensure!(marked.is_ok(), "a mark of current bytes failed: {marked:?}");
+        judge.store(spot, &known(&new), true);
+        Some(())
+    }
+
+    /// Marks `view` on `side` while the other side is newer.
+    pub fn mark_contested(
+        &mut self,
+        view: &mut ViewMut<'_, u8, H>,
+        spot: Spot,
+        side: Side,
+        queue: u8,
+    ) -> Option<()> {
+        let (queue, judge) = (self.queue(queue), &mut *self.judge);
+        if judge.of(spot).sharing == Sharing::Coherent {
+            return None;
+        }
+        judge.store(spot, &[], true);
+        let marked = match side {
+            Side::Host => {
+                judge.accept(view.device_mut(.., queue))?;
+                view.mark_host_dirty(.., Contents::Keep)
+            }
+            Side::Device => {
+                judge.accept(view.write(..))?;
+                view.mark_device_dirty(.., Contents::Keep, queue).map(drop)
+            }
+        };
+        judge.refused(marked, |error| matches!(error, Error::WouldLoseData { .. }));
+        Some(())
+    }
+}
