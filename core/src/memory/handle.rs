@@ -88,6 +88,15 @@ where
     }
 }
 
+/// Clones of one memory are equal.
+impl PartialEq for Memory {
+    fn eq(&self, other: &Self) -> bool {
+        engine(self).identity() == engine(other).identity()
+    }
+}
+
+impl Eq for Memory {}
+
 impl fmt::Debug for Memory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Memory")
