@@ -58,8 +58,8 @@ impl Options {
         Self::new(Intent::DeviceOnly)
     }
 
-    /// Aligns the device address and the host's slices. Where the device has only handles, it is
-    /// the offset that is aligned.
+    /// Aligns the device address and the host's slices. Where the device has only handles, the
+    /// offset is aligned instead, unless the host sees the same bytes: then only their address is.
     pub const fn align(mut self, align: Align) -> Self {
         self.align = align;
         self
