@@ -1,0 +1,115 @@
+//! The checks, and the memory that each applies to.
+
+mod access;
+mod allocation;
+mod copies;
+mod manager;
+mod marks;
+mod polling;
+mod queues;
+mod views;
+
+use hetmem::{Flags, Info, Intent, Sharing};
+
+use crate::Check;
+
+macro_rules! list {
+    ($($group:ident::$check:ident: $applies:ident,)*) => {
+        &[$(Check {
+            name: concat!(stringify!($group), "::", stringify!($check)),
+            applies: $applies,
+            body: $group::$check,
+        }),*]
+    };
+}
+
+/// Every check.
+pub fn checks() -> &'static [Check] {
+    list![
+        allocation::zeros_on_both_sides: any,
+        allocation::unspecified_is_stable: any,
+        allocation::types_and_shapes: any,
+        allocation::alignment: any,
+        allocation::flags: any,
+        allocation::empty: any,
+        allocation::neighbours_are_apart: any,
+        allocation::identity: any,
+        access::round_trip: any,
+        access::only_stale_bytes_move: sliced,
+        access::overwrite_fetches_nothing: sliced,
+        access::partial_granules: any,
+        access::elements: sliced,
+        access::states: mirrored,
+        access::ensure_and_synchronize: any,
+        access::device_only_has_no_slices: device_only,
+        access::release_host_half: sliced,
+        access::forgotten_guards: any,
+        access::random_operations: any,
+        marks::host_pointer: concurrent,
+        marks::device_address: concurrent,
+        marks::refuse_to_lose_data: mirrored,
+        views::slices: any,
+        views::casts: any,
+        views::host_and_device_together: concurrent,
+        views::owned_parts: any,
+        views::parts_on_threads: concurrent,
+        views::exclusive_is_busy: exclusive,
+        copies::slices: any,
+        copies::between_buffers: any,
+        copies::overlapping: any,
+        copies::between_memories: any,
+        copies::fills: any,
+        copies::fills_move_nothing: sliced,
+        copies::on_a_queue: any,
+        queues::writes_follow_writes: any,
+        queues::writes_follow_reads: any,
+        queues::fences: any,
+        queues::dropped_with_work: any,
+        queues::adopted: any,
+        queues::wait_for_what_is_needed: concurrent,
+        polling::every_operation: any,
+        polling::try_now: any,
+        polling::cancelled: any,
+        polling::stalled: any,
+        manager::counts_and_peaks: any,
+        manager::transfers: sliced,
+        manager::budget: plain,
+        manager::fragmentation: plain,
+        manager::pressure_and_summary: plain,
+        manager::deferred_frees: any,
+        manager::pending_frees: pooled,
+    ]
+}
+
+fn any(_: &Info) -> bool {
+    true
+}
+
+fn plain(info: &Info) -> bool {
+    info.intent == Intent::Plain
+}
+
+fn device_only(info: &Info) -> bool {
+    info.intent == Intent::DeviceOnly
+}
+
+fn sliced(info: &Info) -> bool {
+    !device_only(info)
+}
+
+fn pooled(info: &Info) -> bool {
+    info.flags.contains(Flags::POOLED)
+}
+
+fn mirrored(info: &Info) -> bool {
+    sliced(info) && info.sharing == Sharing::Mirrored
+}
+
+fn exclusive(info: &Info) -> bool {
+    sliced(info) && info.sharing == Sharing::Exclusive
+}
+
+/// Both sides can be at work on one buffer.
+fn concurrent(info: &Info) -> bool {
+    sliced(info) && info.sharing != Sharing::Exclusive
+}

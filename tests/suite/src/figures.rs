@@ -1,0 +1,81 @@
+//! A few short benchmarks. They are figures to read, and never pass or fail.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use hetmem::{Options, Result, Side};
+
+use crate::Kernels;
+
+const BLOCK: usize = 4 << 20;
+const TIME_EACH: Duration = Duration::from_millis(100);
+
+/// One measurement.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Figure {
+    /// What was measured.
+    pub name: &'static str,
+    /// The mean over about a tenth of a second.
+    pub value: f64,
+    /// The unit of the value.
+    pub unit: &'static str,
+}
+
+/// Measures allocation, a kernel's latency, and the rates of copies and fills.
+pub fn measure(kernels: &Kernels) -> Result<Vec<Figure>> {
+    let memory = kernels.memory();
+    let queue = memory.queue()?;
+    let mut small = memory.alloc::<u8>(256)?;
+    let mut large = memory.alloc_with::<u8>(BLOCK, Options::device_only())?;
+    let mut host = vec![1; BLOCK];
+    Ok(vec![
+        latency("allocate and drop", || {
+            memory
+                .alloc::<u8>(4096)
+                .map(|buffer| drop(black_box(buffer)))
+        })?,
+        latency("host slice", || {
+            small.read(..).map(|slice| drop(black_box(slice)))
+        })?,
+        latency("host, kernel, host", || {
+            small.write(..)?[0] = 1;
+            kernels.step(&mut small.device_mut(.., &queue)?)?;
+            small.ensure_on(Side::Host).wait()
+        })?,
+        rate("copy to the device", || {
+            large.copy_from_slice(0, &host).wait()
+        })?,
+        rate("copy to the host", || {
+            large.copy_to_slice(0, &mut host).wait()
+        })?,
+        rate("fill", || large.fill(.., 7).wait())?,
+    ])
+}
+
+fn latency(name: &'static str, work: impl FnMut() -> Result<()>) -> Result<Figure> {
+    Ok(Figure {
+        name,
+        value: seconds_each(work)? * 1e9,
+        unit: "ns",
+    })
+}
+
+fn rate(name: &'static str, work: impl FnMut() -> Result<()>) -> Result<Figure> {
+    Ok(Figure {
+        name,
+        value: BLOCK as f64 / seconds_each(work)? / 1e9,
+        unit: "GB/s",
+    })
+}
+
+/// Doubles the runs between looks at the clock, after one run to warm up.
+fn seconds_each(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+    work()?;
+    let (start, mut runs) = (Instant::now(), 0u64);
+    while runs == 0 || start.elapsed() < TIME_EACH {
+        (0..=runs).try_for_each(|_| work())?;
+        runs = 2 * runs + 1;
+    }
+    Ok(start.elapsed().as_secs_f64() / runs as f64)
+}

@@ -1,0 +1,119 @@
+//! The suite on each backend.
+//!
+//! With no OpenCL device those tests pass and say that they skipped, unless
+//! `HETMEM_REQUIRE_OPENCL` is set.
+
+use std::io::{self, Write};
+use std::sync::{Mutex, PoisonError};
+use std::{env, thread};
+
+use hetmem::backend::{Backend, FaultKind, Heap};
+use hetmem::cpu::Cpu;
+use hetmem::opencl::{self, OpenCl, Svm};
+use hetmem::sim::{Profile, Sim};
+use hetmem::{Memory, Result};
+use hetmem_suite::{Kernels, Status, checks};
+
+/// The failed checks, a line each.
+fn failures<B: Backend + Send + Sync>(backend: impl Fn() -> Result<B> + Sync) -> String {
+    let open = |config| Kernels::new(Memory::with_config(backend()?, config));
+    let failed = checks().iter().filter_map(|check| match check.run(&open) {
+        Status::Failed(why) => Some(format!("{}: {why}\n", check.name())),
+        Status::Passed | Status::Skipped(_) => None,
+    });
+    failed.collect()
+}
+
+fn on_sim(profile: Profile) {
+    let sim = |seed| Sim::new(profile, seed);
+    let variants = [
+        sim(0),
+        sim(1),
+        sim(2).with_fill_pattern(128),
+        sim(3).lazy(),
+        sim(4).without_copy_engine(),
+        sim(5).without_ordering(),
+        sim(6).without_copy_engine().without_ordering().lazy(),
+    ];
+    for variant in variants {
+        // Applying any setting gives a new device.
+        let failed = failures(|| Ok(variant.clone().with_capacity(1 << 30)));
+        assert!(failed.is_empty(), "{variant:?}\n{failed}");
+    }
+}
+
+fn on_opencl(options: opencl::Options) {
+    // Held throughout, since Oclgrind is not thread-safe.
+    static CHECKED: Mutex<Vec<Vec<Heap>>> = Mutex::new(Vec::new());
+    let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let cl = match options.open() {
+        Ok(cl) => cl,
+        Err(fault) => {
+            assert_eq!(fault.kind, FaultKind::Absent, "{fault}");
+            assert!(env::var_os("HETMEM_REQUIRE_OPENCL").is_none(), "{fault}");
+            return skip(&fault.to_string());
+        }
+    };
+    println!("OpenCL device: {}", cl.device().name);
+    if checked.iter().any(|heaps| heaps == cl.heaps()) {
+        return skip("on this device another test's options give the same heaps");
+    }
+    checked.push(cl.heaps().to_vec());
+    let failed = failures(|| Ok(options.open()?));
+    assert!(failed.is_empty(), "{failed}");
+}
+
+fn skip(why: &str) {
+    // Written directly, because the harness hides what a passing test prints.
+    let line = format!(
+        "skipped {}: {why}\n",
+        thread::current().name().unwrap_or("a test")
+    );
+    io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
+#[test]
+fn cpu() {
+    let failed = failures(|| Ok(Cpu::new()));
+    assert!(failed.is_empty(), "{failed}");
+}
+
+#[test]
+fn sim_discrete() {
+    on_sim(Profile::Discrete);
+}
+
+#[test]
+fn sim_coherent() {
+    on_sim(Profile::Coherent);
+}
+
+#[test]
+fn sim_noncoherent() {
+    on_sim(Profile::Noncoherent);
+}
+
+#[test]
+fn sim_jetson() {
+    on_sim(Profile::Jetson);
+}
+
+#[test]
+fn opencl_default() {
+    on_opencl(OpenCl::options());
+}
+
+#[test]
+fn opencl_mirrored() {
+    on_opencl(OpenCl::options().force_mirrored(true));
+}
+
+#[test]
+fn opencl_coarse_svm() {
+    on_opencl(OpenCl::options().svm(Svm::Coarse));
+}
+
+#[test]
+fn opencl_without_svm() {
+    on_opencl(OpenCl::options().svm(Svm::Off));
+}
