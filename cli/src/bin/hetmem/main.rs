@@ -1,9 +1,12 @@
 //! The `hetmem` command. Each subcommand is a module with `Args` and a `run` that gives an
 //! [`Outcome`], which alone prints and sets the exit status.
 
+mod backend;
 mod destination;
+mod info;
 mod outcome;
 mod replay;
+mod selftest;
 mod size;
 
 use std::env;
@@ -30,14 +33,20 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a trace of allocations through the pool, and find the arena that it needs
+    /// List the devices, how each shares memory, and why a backend is absent
+    Info,
+    /// Run a trace of allocations through the pool, by address or with real buffers
     Replay(replay::Args),
+    /// Check a backend with real kernels, and measure it
+    Selftest(selftest::Args),
 }
 
 impl Command {
     fn run(self, json: bool) -> Outcome {
         match self {
+            Self::Info => Ok(info::run()),
             Self::Replay(args) => replay::run(&args, json),
+            Self::Selftest(args) => selftest::run(&args),
         }
     }
 }

@@ -22,6 +22,13 @@ impl Report {
         self.text += &format!("{label:<12} {value}\n");
     }
 
+    /// Adds an empty line, unless the text has none yet.
+    pub fn paragraph(&mut self) {
+        if !self.text.is_empty() {
+            self.text.push('\n');
+        }
+    }
+
     /// Adds a field to the JSON object.
     pub fn field(&mut self, key: &str, value: impl Into<Value>) {
         self.fields.insert(key.to_owned(), value.into());

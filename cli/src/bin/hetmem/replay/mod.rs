@@ -1,16 +1,17 @@
 //! `hetmem replay`: runs a trace through the pool.
 
 mod addresses;
+mod buffers;
 
 use std::path::PathBuf;
 
-use hetmem::Align;
 use hetmem::pool::PoolError;
+use hetmem::{Align, Selector};
 use hetmem_cli::trace::{Trace, quoted};
 
 use crate::destination::Destination;
 use crate::outcome::{Failure, Outcome, Report};
-use crate::size;
+use crate::{backend, size};
 use addresses::{Placement, Refusal};
 
 #[derive(clap::Args)]
@@ -26,6 +27,14 @@ pub struct Args {
     /// Write the trace's rows with each block's offset, or print them if this is -
     #[arg(long, value_name = "OUT.csv")]
     placements: Option<PathBuf>,
+    /// Use real buffers and verify their contents: best, cpu, opencl, opencl:mirrored or sim:PROFILE
+    #[arg(long, value_name = "B", value_parser = backend::parse)]
+    #[arg(conflicts_with_all = ["arena", "align", "placements"])]
+    backend: Option<Selector>,
+    /// With --backend, hold at most this much device memory
+    #[arg(long, value_name = "BYTES", value_parser = size::parse, requires = "backend")]
+    #[arg(conflicts_with_all = ["arena", "align", "placements"])]
+    budget: Option<u64>,
 }
 
 pub fn run(args: &Args, json: bool) -> Outcome {
@@ -35,6 +44,9 @@ pub fn run(args: &Args, json: bool) -> Outcome {
     };
     let trace = Trace::read(&args.trace)?;
     let mut report = describe(&trace);
+    if let Some(selector) = args.backend {
+        return buffers::run(&trace, selector, args.budget, report);
+    }
     if matches!(destination, Some(Destination::Stdout)) {
         report.leave_stdout_alone();
     }
