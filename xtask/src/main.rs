@@ -1,6 +1,7 @@
 //! `cargo xtask test`: sets up what is missing, then runs every check.
 
 mod cross;
+mod oclgrind;
 mod process;
 mod setup;
 mod steps;

@@ -17,6 +17,9 @@ pub trait Run {
     /// Prints the command, then runs it with its output shown.
     fn run(&mut self) -> Outcome;
 
+    /// Like [`run`](Self::run), and gives what it wrote to standard output and to standard error.
+    fn run_and_keep(&mut self) -> Outcome<(String, String)>;
+
     /// Runs it silently, for its standard output.
     fn read(&mut self) -> Outcome<String>;
 
@@ -34,6 +37,19 @@ impl Run for Command {
             Ok(status) => Err(failure(self, status)),
             Err(error) => Err(failure(self, error)),
         }
+    }
+
+    fn run_and_keep(&mut self) -> Outcome<(String, String)> {
+        println!("$ {}", spelled(self));
+        let output = self.output().map_err(|error| failure(self, error))?;
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let (printed, errors) = (text(&output.stdout), text(&output.stderr));
+        print!("{printed}");
+        eprint!("{errors}");
+        if !output.status.success() {
+            return Err(failure(self, output.status));
+        }
+        Ok((printed, errors))
     }
 
     fn read(&mut self) -> Outcome<String> {

@@ -3,7 +3,7 @@
 use crate::process::Run;
 use crate::summary::Outcome;
 use crate::workspace::Workspace;
-use crate::{cross, setup};
+use crate::{cross, oclgrind, setup};
 
 /// Bare-metal targets, with the core's features to check on each.
 const BARE_METAL: [(&str, &str); 5] = [
@@ -46,7 +46,11 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         let name = format!("clippy: {target}{plus}{features}");
         steps.push(step(name, move |w| bare_metal(w, target, features)));
     }
-    steps.extend([step("docs", docs), step("tests", tests)]);
+    steps.extend([
+        step("docs", docs),
+        step("tests", tests),
+        step("OpenCL under Oclgrind", oclgrind::run),
+    ]);
     steps
 }
 

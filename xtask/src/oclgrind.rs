@@ -1,0 +1,79 @@
+//! The OpenCL tests again, with Oclgrind as the driver and any finding as a failure.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use crate::process::Run;
+use crate::setup;
+use crate::summary::{Outcome, Stop};
+use crate::workspace::Workspace;
+
+/// Cargo's arguments for each set of tests, and the filter for their names.
+const TESTS: [(&str, &str); 2] = [("--test opencl", ""), ("--test backends", "opencl_")];
+
+/// How the suite names the device that it opened.
+const PROOF: &str = "OpenCL device: Oclgrind";
+
+pub fn run(workspace: &Workspace) -> Outcome {
+    setup::oclgrind()?;
+    let runtime = runtime().ok_or(Stop::Skipped("Oclgrind's library is not beside it".into()))?;
+    let mut printed = String::new();
+    for (target, filter) in TESTS {
+        let test = format!("test --workspace --all-features {target}");
+        // Built first, so that standard error holds nothing of the compiler's.
+        workspace.cargo(&test).arg("--no-run").run()?;
+        let (output, errors) = workspace
+            // Oclgrind is not thread-safe.
+            .cargo(&format!(
+                "{test} --quiet -- {filter} --test-threads=1 --show-output"
+            ))
+            // The backend loads its library by name, so `oclgrind PROGRAM` would not replace it.
+            .env("OPENCL_DYLIB_PATH", &runtime)
+            .env("OCLGRIND_CHECK_API", "1")
+            .env("OCLGRIND_DATA_RACES", "1")
+            .env("HETMEM_REQUIRE_OPENCL", "1")
+            .env_remove("OCLGRIND_LOG")
+            .run_and_keep()?;
+        if let Some(finding) = first_finding(&errors) {
+            return Err(Stop::Failed(format!("Oclgrind says: {finding}")));
+        }
+        printed += &output;
+    }
+    if !printed.contains(PROOF) {
+        return Err(Stop::Failed(
+            "the tests ran on a device other than Oclgrind".into(),
+        ));
+    }
+    Ok(())
+}
+
+/// Findings go to standard error and fail no test. They have no common form, so everything there
+/// counts but a test's note that it skipped.
+fn first_finding(errors: &str) -> Option<&str> {
+    let mut lines = errors.lines().map(str::trim);
+    lines.find(|line| !line.is_empty() && !line.starts_with("skipped "))
+}
+
+/// The library under the same prefix as the `oclgrind` program.
+fn runtime() -> Option<PathBuf> {
+    let path = env::var_os("PATH")?;
+    let program = env::split_paths(&path)
+        .find_map(|folder| fs::canonicalize(folder.join("oclgrind")).ok())?;
+    let prefix = program.parent().and_then(Path::parent)?;
+    let name = format!("liboclgrind-rt{}", env::consts::DLL_SUFFIX);
+    let candidates = ["lib/oclgrind", "lib", "lib64"].map(|folder| prefix.join(folder).join(&name));
+    candidates.into_iter().find(|library| library.is_file())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn anything_but_a_skip_is_a_finding() {
+        let skip = "skipped threads: it needs a real driver\n\n";
+        assert_eq!(first_finding(skip), None);
+        let errors = format!("{skip}Invalid write of size 1\n\tKernel: step_bytes\n");
+        assert_eq!(first_finding(&errors), Some("Invalid write of size 1"));
+    }
+}
