@@ -14,6 +14,10 @@ const BARE_METAL: [(&str, &str); 5] = [
     ("aarch64-unknown-none", ""),
 ];
 
+/// The firmware that must link with no allocator. It is a workspace of its own.
+const NO_HEAP: &str = "--manifest-path targets/no-heap/Cargo.toml";
+const NO_HEAP_TARGETS: [&str; 2] = ["thumbv7em-none-eabihf", "thumbv6m-none-eabi"];
+
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 pub struct Step {
@@ -46,6 +50,11 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         let name = format!("clippy: {target}{plus}{features}");
         steps.push(step(name, move |w| bare_metal(w, target, features)));
     }
+    for target in NO_HEAP_TARGETS {
+        steps.push(step(format!("no-heap: {target}"), move |w| {
+            no_heap(w, target)
+        }));
+    }
     steps.extend([
         step("docs", docs),
         step("tests", tests),
@@ -56,7 +65,8 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
 
 fn rustfmt(workspace: &Workspace) -> Outcome {
     setup::component(workspace, "rustfmt", "fmt")?;
-    workspace.cargo("fmt --all --check").run()
+    workspace.cargo("fmt --all --check").run()?;
+    workspace.cargo(&format!("fmt --check {NO_HEAP}")).run()
 }
 
 fn clippy(workspace: &Workspace) -> Outcome {
@@ -83,6 +93,13 @@ fn bare_metal(workspace: &Workspace, target: &str, features: &str) -> Outcome {
         .arg(format!("--features={features}"))
         .args(DENY_WARNINGS)
         .run()
+}
+
+fn no_heap(workspace: &Workspace, target: &str) -> Outcome {
+    setup::component(workspace, "clippy", "clippy")?;
+    let cargo = |verb| cross::cargo(workspace, &format!("{verb} --release {NO_HEAP}"), target);
+    cargo("clippy")?.args(DENY_WARNINGS).run()?;
+    cargo("build")?.run()
 }
 
 fn docs(workspace: &Workspace) -> Outcome {
