@@ -84,7 +84,7 @@ pub enum Error {
     TableFull(Table),
     /// The buffer behind a raw handle has been freed.
     StaleHandle,
-    /// A queue, fence or handle belongs to another memory.
+    /// A queue, fence, guard or handle belongs to another memory, or another kind of backend.
     OtherMemory,
     /// An argument makes no sense; this says what would.
     Invalid(&'static str),
@@ -150,12 +150,25 @@ pub enum Busy {
 pub enum Table {
     /// Buffers, with their host halves, staging chunks and blocks.
     Buffers,
-    /// Regions obtained from the backend.
+    /// Regions obtained from the backend, and imports.
     Regions,
     /// One buffer's ranges: each split takes one, and so does each live device guard.
     Ranges,
     /// Queues, including dropped ones that still have work.
     Queues,
+}
+
+impl Error {
+    pub(crate) fn unless_multiple(what: &'static str, bytes: u64, multiple: u64) -> Result<()> {
+        bytes
+            .is_multiple_of(multiple)
+            .then_some(())
+            .ok_or(Self::Misaligned {
+                what,
+                bytes,
+                multiple,
+            })
+    }
 }
 
 impl From<Fault> for Error {
@@ -224,9 +237,9 @@ impl fmt::Display for Error {
             Self::Busy(reason) => write!(f, "busy: {reason}"),
             Self::TableFull(table) => write!(f, "the table of {table} is full"),
             Self::StaleHandle => f.write_str("the handle's buffer has been freed"),
-            Self::OtherMemory => {
-                f.write_str("the queue, fence or handle belongs to another memory")
-            }
+            Self::OtherMemory => f.write_str(
+                "the queue, fence, guard or handle belongs to another memory or backend",
+            ),
             Self::Invalid(rule) => write!(f, "invalid argument: {rule}"),
             Self::Corrupt(invariant) => write!(f, "broken invariant: {invariant}"),
             Self::Backend(fault) => fault.fmt(f),

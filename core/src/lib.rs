@@ -1,6 +1,7 @@
 //! The `no_std`, heap-free core of hetmem. Programs use it through the `hetmem` crate.
 //!
-//! Each layer uses only those before it: [`pool`], coherence, shapes, [`backend`], memory, buffers.
+//! Each layer uses only those before it: [`pool`], coherence, shapes, [`backend`], memory, buffers,
+//! prefetch.
 #![no_std]
 
 #[cfg(feature = "alloc")]
@@ -17,13 +18,14 @@ mod error;
 mod list;
 mod memory;
 pub mod pool;
+mod prefetch;
 mod shape;
 
 pub use align::Align;
-pub use backend::{Flags, Intent};
+pub use backend::{Advice, Destination, Flags, Foreign, Intent};
 pub use buffer::{
     Buffer, Contents, DeviceGuard, DeviceMut, DeviceRef, Fence, Handle, Hold, HoldMut, HostMut,
-    HostRef, Operation, Owned, Pending, Queue, Shared, Span, Unique, View, ViewMut,
+    HostRef, Operation, Owned, Pending, Queue, Refused, Shared, Span, Unique, View, ViewMut,
 };
 pub use bytemuck::{self, Pod};
 pub use bytes::ByteSize;
@@ -37,7 +39,8 @@ pub use memory::SpinLock;
 pub use memory::StdLock;
 pub use memory::{
     BufferId, Config, CriticalSectionLock, Fixed, Info, Lock, Manager, Memory, NoLock, Options,
-    State, Stats, Storage, Transfers, Usage,
+    PrefetchStats, State, Stats, Storage, Transfers, Usage,
 };
 pub use pool::{Block, Pool, Slot};
+pub use prefetch::{ForeignRange, Hint, Prefetchable, Prefetcher};
 pub use shape::{Extent, Shape};

@@ -17,6 +17,17 @@ pub trait List<T>: DerefMut<Target = [T]> + Send {
         self.insert(self.len(), item);
     }
 
+    /// Appends an item, in place of the first if there is no room.
+    fn push_out_oldest(&mut self, item: T)
+    where
+        T: Copy,
+    {
+        if self.spare() == 0 {
+            self.remove(0..1);
+        }
+        self.push(item);
+    }
+
     fn retain(&mut self, mut keep: impl FnMut(&T) -> bool)
     where
         T: Copy,

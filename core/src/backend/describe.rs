@@ -41,6 +41,10 @@ bitflags::bitflags! {
         const POOLED = 1 << 8;
         /// The buffer has a region to itself.
         const DEDICATED = 1 << 9;
+        /// The buffer is foreign memory, used in place.
+        const IMPORTED = 1 << 10;
+        /// The buffer is a copy that stands in for foreign memory.
+        const BOUNCED = 1 << 11;
     }
 }
 
@@ -126,6 +130,8 @@ pub struct Heap {
     pub fixed: bool,
     /// Whether host halves and staged copies come from here. Such a heap is coherent.
     pub staging: bool,
+    /// Whether the driver moves its pages on demand, and can be asked to move them early.
+    pub migrates: bool,
     intents: u8,
 }
 
@@ -147,6 +153,7 @@ impl Heap {
             last_address: u64::MAX,
             fixed: false,
             staging: false,
+            migrates: false,
             intents: 0,
         }
     }
@@ -200,6 +207,13 @@ impl Heap {
     #[must_use]
     pub const fn staging(mut self) -> Self {
         self.staging = true;
+        self
+    }
+
+    /// The driver moves its pages on demand, and can be asked to move them early.
+    #[must_use]
+    pub const fn migrating(mut self) -> Self {
+        self.migrates = true;
         self
     }
 

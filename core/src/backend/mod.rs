@@ -7,6 +7,8 @@
 
 mod describe;
 mod fault;
+mod foreign;
+mod hint;
 mod place;
 
 use core::any::Any;
@@ -15,6 +17,8 @@ use core::sync::atomic::{Ordering, fence};
 
 pub use describe::{Budget, Device, Flags, Heap, Intent};
 pub use fault::{Fault, FaultKind};
+pub use foreign::{Foreign, Peer};
+pub use hint::{Advice, Advise, Destination};
 pub use place::Place;
 
 /// Names one in-order queue of a backend. Indices are small and dense.
@@ -86,6 +90,27 @@ pub unsafe trait Backend: Any {
     /// Its host pointer is the latest that the backend gave.
     unsafe fn release(&self, region: Place, size: u64);
 
+    /// Makes foreign memory, which is not empty, a region of the heap whose sharing it has. That
+    /// heap need serve no intent. The place has the same host pointer, if the heap is not mirrored.
+    /// Where this is unsupported, the core copies host memory through a pinned buffer instead.
+    ///
+    /// # Safety
+    ///
+    /// `foreign` is true of this device, and stays so until it is released.
+    unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        let _ = foreign;
+        Err(Fault::unsupported("importing this memory"))
+    }
+
+    /// Undoes an import. Once this returns, the driver never touches the memory again.
+    ///
+    /// # Safety
+    ///
+    /// As for [`release`](Self::release).
+    unsafe fn release_import(&self, region: Place, size: u64) {
+        let _ = (region, size);
+    }
+
     /// How many bytes the driver says are free, where it says. Only ever reported, never obeyed.
     fn free_bytes(&self) -> Option<u64> {
         None
@@ -101,6 +126,29 @@ pub unsafe trait Backend: Any {
     unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
         let _ = (queue, to, from, len);
         Err(Fault::unsupported("copy"))
+    }
+
+    /// Whether [`copy_from_peer`](Self::copy_from_peer) can copy from `peer`.
+    fn reaches(&self, peer: &dyn Backend) -> bool {
+        let _ = peer;
+        false
+    }
+
+    /// Submits a copy from a device that this one [reaches](Self::reaches). It follows the work on
+    /// both queues, and later work on both follows it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy).
+    unsafe fn copy_from_peer(
+        &self,
+        queue: QueueId,
+        to: Place,
+        from: Peer<'_>,
+        len: u64,
+    ) -> Result<(), Fault> {
+        let _ = (queue, to, from, len);
+        Err(Fault::unsupported("copying between devices"))
     }
 
     /// Submits a fill of `len` bytes, which is never zero. The pattern's length is a power of
@@ -165,6 +213,34 @@ pub unsafe trait Backend: Any {
     unsafe fn take_back(&self, region: Place, size: u64) -> Result<NonNull<u8>, Fault> {
         let _ = (region, size);
         Err(Fault::unsupported("take back"))
+    }
+
+    /// Submits a request to move the pages of a range, which is not empty, and leave its contents
+    /// alone. Foreign memory is named by its address only, with a handle of zero.
+    ///
+    /// # Safety
+    ///
+    /// The range is in a heap that [migrates](Heap::migrates), or is foreign memory like it. It stays
+    /// allocated until the request is complete, and an exclusive region is with the device.
+    unsafe fn migrate(
+        &self,
+        queue: QueueId,
+        at: Place,
+        len: u64,
+        to: Destination,
+    ) -> Result<(), Fault> {
+        let _ = (queue, at, len, to);
+        Err(Fault::unsupported("prefetching"))
+    }
+
+    /// Changes the driver's advice on a range, named as for [`migrate`](Self::migrate). Never waits.
+    ///
+    /// # Safety
+    ///
+    /// The range is allocated, and is in a heap that migrates or is foreign memory like it.
+    unsafe fn advise(&self, at: Place, len: u64, change: Advise) -> Result<(), Fault> {
+        let _ = (at, len, change);
+        Err(Fault::unsupported("advice"))
     }
 
     /// Opens a queue, around the user's own `native` queue if there is one.

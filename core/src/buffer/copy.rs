@@ -84,7 +84,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// Copies all of `source` into the elements from `offset` on. If it is of another memory, the
-    /// bytes go through the host.
+    /// bytes go from device to device where the driver can, and otherwise through the host.
     pub fn copy_from<'a, J: Hold>(
         &'a mut self,
         offset: usize,
@@ -99,10 +99,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
             if engine(handle).identity() == engine(other).identity() {
                 Route::Within(Copy::new(handle, to, source.window, None))
             } else {
-                Route::Across(Relay::new(
-                    Writer::new(handle, to),
-                    Reader::new(other, source.window),
-                ))
+                Route::Across(Relay::new(handle, to, other, source.window))
             }
         });
         pending(route, |route, patience| match route {

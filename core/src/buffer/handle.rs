@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::pending::pending;
 use super::{Buffer, Fence, Operation, Owned, Pending, Queue, Span};
 use crate::backend::{Backend, Device, Heap, QueueId};
-use crate::memory::{Allocate, Backed, Inspect, Patience, Queues, Request, Window, engine};
+use crate::memory::{Allocate, Backed, Inspect, Patience, Queues, Request, Until, Window, engine};
 use crate::{
     Align, BufferId, Error, Extent, Info, Lock, Manager, Memory, Options, Result, Stats, Storage,
 };
@@ -75,13 +75,14 @@ macro_rules! memory_methods {
 
         /// The moment when no queue has work left on this memory's buffers.
         $vis fn finish(&$this) -> Pending<impl Operation<Output = ()>> {
-            pending(Ok(($handle, None)), |(handle, awaited), patience| engine(handle).finish_all(awaited, patience))
+            pending(Ok(($handle, None)), |(handle, awaited), patience| engine(handle).finish_all(Until::Idle, awaited, patience))
         }
 
-        /// Polls the queues, and makes the pending frees that have finished reusable. Allocation
-        /// does this when it needs to. Never waits.
+        /// Polls the queues, and makes the pending frees that have finished reusable. Dedicated
+        /// regions and imports among them are released, which may block in the driver. Allocation
+        /// does all this when it needs to.
         $vis fn reclaim(&$this) -> Result<()> {
-            engine(&$handle).reclaim().map(drop)
+            engine(&$handle).tidy()
         }
 
         /// Reclaims, then gives every idle region back to the driver, which may block. Returns the

@@ -5,6 +5,7 @@ mod device;
 mod handle;
 mod hold;
 mod host;
+mod import;
 mod pending;
 mod queue;
 mod sync;
@@ -19,6 +20,8 @@ pub use device::{DeviceGuard, DeviceMut, DeviceRef};
 pub use handle::Handle;
 pub use hold::{Hold, HoldMut, Owned, Shared, Unique};
 pub use host::{HostMut, HostRef};
+pub use import::Refused;
+pub(crate) use pending::pending;
 pub use pending::{Operation, Pending};
 pub use queue::{Fence, Queue};
 
@@ -104,6 +107,10 @@ impl<T: Pod, K: Hold> Span<T, K> {
     /// What the buffer got, and where this span's contents are. Polls the queues; never waits.
     pub fn info(&self) -> Result<Info> {
         engine(self.memory()).info(self.id(), Some(&self.window))
+    }
+
+    pub(crate) fn window(&self) -> Window {
+        self.window
     }
 
     /// The window and the length of some elements, for reading.

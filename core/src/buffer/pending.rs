@@ -37,7 +37,7 @@ pub struct Pending<O>(Result<O>);
 
 /// An operation that starts from `state`, and calls `step` until that does not say it must wait.
 #[inline]
-pub(super) fn pending<S, R>(
+pub fn pending<S, R>(
     state: Result<S>,
     mut step: impl FnMut(&mut S, Patience) -> Result<R>,
 ) -> Pending<impl Operation<Output = R>> {

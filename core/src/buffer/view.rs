@@ -33,20 +33,13 @@ impl<T: Pod, K: Hold> Span<T, K> {
     }
 
     fn len_as<U: Pod>(&self) -> Result<usize> {
-        let check = |what, bytes: u64, multiple| match bytes.is_multiple_of(multiple) {
-            true => Ok(()),
-            false => Err(Error::Misaligned {
-                what,
-                bytes,
-                multiple,
-            }),
-        };
+        let check = Error::unless_multiple;
         let (size, align) = (size_of::<U>() as u64, Align::of::<U>().bytes());
         check("the view's size", self.byte_len(), size)?;
         check("the view's offset", self.byte_offset(), align)?;
         check(
             "the buffer's alignment",
-            engine(self.memory()).alignment(self.window.record).bytes(),
+            engine(self.memory()).locate(&self.window).align.bytes(),
             align,
         )?;
         usize::try_from(self.byte_len().checked_div(size).unwrap_or(0)).map_err(|_| {

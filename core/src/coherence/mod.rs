@@ -141,6 +141,14 @@ impl<L: List<Run>> Coherence<L> {
         self.runs.reset(layout.len, holding);
     }
 
+    /// Notes that `side` has written all of a buffer that is not empty.
+    pub fn assume_written_by(&mut self, side: Side) {
+        self.runs.reset(
+            self.layout.len,
+            rules::after_write(self.layout.sharing, side),
+        );
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }

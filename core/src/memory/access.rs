@@ -1,7 +1,7 @@
 //! The requests that the layers above make of a memory.
 
 use super::{Options, RecordId};
-use crate::backend::{Place, QueueId};
+use crate::backend::{Destination, Peer, Place, QueueId};
 use crate::bytes::Bytes;
 use crate::coherence::Mode;
 use crate::{Align, Side};
@@ -76,6 +76,12 @@ pub enum Work<'a> {
     Fill(&'a [u8]),
     /// The device copies into them, from a range that is open on the same queue.
     Copy { from: Place, source: RecordId },
+    /// The device copies into them from another device.
+    CopyFromPeer(Peer<'a>),
+    /// Nothing, not even a wait: the transfers are all that was wanted.
+    Transfer,
+    /// The driver moves their pages.
+    Migrate(Destination),
     /// Nothing, except to wait until they have arrived.
     Arrive,
     /// The host half is freed.
@@ -124,6 +130,8 @@ pub struct Grant {
     pub ticket: Option<Ticket>,
     /// Whether the host must say when it has finished, because the memory is exclusive.
     pub leased: bool,
+    /// Whether stale bytes were transferred for it.
+    pub transferred: bool,
 }
 
 /// Names a range that is open on a queue. Numbers are never reused.

@@ -142,6 +142,38 @@ impl fmt::Display for Stats {
     }
 }
 
+/// How a memory's prefetches have fared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PrefetchStats {
+    /// Prefetches started.
+    pub count: u64,
+    /// The bytes of their ranges.
+    pub bytes: u64,
+    /// Those that have not finished, of as many of the latest as a buffer can have ranges.
+    pub active: u64,
+    /// Prefetches whose range was next used on their side, with no further transfer.
+    pub hits: u64,
+    /// Accesses that had to transfer, or that came to memory that the driver migrates from the
+    /// other side, unannounced.
+    pub misses: u64,
+}
+
+impl PrefetchStats {
+    pub(super) const NONE: Self = Self {
+        count: 0,
+        bytes: 0,
+        active: 0,
+        hits: 0,
+        misses: 0,
+    };
+
+    /// Hits for each prefetch; 0 when there were none.
+    pub fn hit_rate(&self) -> f64 {
+        ratio(self.hits as f64, self.count)
+    }
+}
+
 fn ratio(part: f64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { part / whole as f64 }
 }

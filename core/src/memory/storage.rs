@@ -12,6 +12,9 @@ pub trait Tables: 'static {
     type Regions<T: Send>: List<T>;
     type Ranges<T: Send>: List<T>;
     type Queues<T: Send>: List<T>;
+    type Heaps<T: Send>: List<T>;
+    /// The unused prefetches of one buffer.
+    type Prefetches<T: Send>: List<T>;
     type Slots: Slots;
     const RANGES: usize;
 }
@@ -29,25 +32,34 @@ pub trait Slots: Send {
 ///
 /// - `BUFFERS` counts live and pending buffers. A host half and a staging chunk each count as one.
 ///   Each pool has two slots a buffer, for blocks and the gaps between them.
-/// - `REGIONS` counts the regions held from the backend.
+/// - `HEAPS` counts the heaps that have pooled regions at once.
 /// - `RANGES`, at least 2, is how many ranges of one buffer are told apart. With fewer ranges
 ///   more bytes move, but none is lost. It also bounds a buffer's parts and its device guards.
-/// - `QUEUES` counts the user's queues.
+/// - `QUEUES` counts the user's queues, and a [`Prefetcher`](crate::Prefetcher)'s side queues.
+/// - `REGIONS` counts the regions held from the backend, and imports.
 #[derive(Debug)]
 pub struct Fixed<
     const BUFFERS: usize,
-    const REGIONS: usize = 1,
+    const HEAPS: usize = 1,
     const RANGES: usize = 4,
     const QUEUES: usize = 2,
+    const REGIONS: usize = HEAPS,
 >(());
 
-impl<const B: usize, const R: usize, const N: usize, const Q: usize> Storage for Fixed<B, R, N, Q> {}
+impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize> Storage
+    for Fixed<B, H, N, Q, R>
+{
+}
 
-impl<const B: usize, const R: usize, const N: usize, const Q: usize> Tables for Fixed<B, R, N, Q> {
+impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize> Tables
+    for Fixed<B, H, N, Q, R>
+{
     type Buffers<T: Send> = heapless::Vec<T, B>;
     type Regions<T: Send> = heapless::Vec<T, R>;
     type Ranges<T: Send> = heapless::Vec<T, N>;
     type Queues<T: Send> = heapless::Vec<T, Q>;
+    type Heaps<T: Send> = heapless::Vec<T, H>;
+    type Prefetches<T: Send> = heapless::Vec<T, 1>;
     type Slots = [[Slot; 2]; B];
     const RANGES: usize = N;
 }
@@ -86,6 +98,8 @@ mod growable {
         type Regions<T: Send> = Growing<T, 60_000>;
         type Ranges<T: Send> = Growing<T, N>;
         type Queues<T: Send> = Growing<T, 60_000>;
+        type Heaps<T: Send> = Growing<T, 16>;
+        type Prefetches<T: Send> = Growing<T, 64>;
         type Slots = Vec<Slot>;
         const RANGES: usize = N;
     }

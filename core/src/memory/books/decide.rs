@@ -4,7 +4,7 @@ use core::ptr::NonNull;
 
 use super::uses::{Phase, Submitter, Touch, Use};
 use super::{Blocker, Books, Record, RecordId};
-use crate::backend::{Place, QueueId};
+use crate::backend::{Destination, Peer, Place, QueueId};
 use crate::bytes::Bytes;
 use crate::coherence::{Change, Mode, Plan, Step};
 use crate::memory::access::Grant;
@@ -33,6 +33,8 @@ pub enum Action<'a> {
 pub enum Task<'a> {
     Copy { to: Place, from: Place },
     Fill { to: Place, pattern: &'a [u8] },
+    CopyFromPeer { to: Place, from: Peer<'a> },
+    Migrate(Place, Destination),
     ZeroHost(Place),
     Clean(Place),
     Invalidate(Place),
@@ -86,6 +88,7 @@ impl<S: Tables> Books<S> {
                 place: Place::new(record.heap, 0),
                 ticket: None,
                 leased: false,
+                transferred: false,
             }));
         }
         if side == Side::Host && record.is_mirrored() && record.host_half.is_none() {
@@ -146,6 +149,13 @@ impl<S: Tables> Books<S> {
             self.regions.around(&site).0.host = Some(host);
         }
 
+        record.transferred |= matches!(
+            job.change,
+            Some(Change {
+                step: Some(Step::Upload | Step::Download),
+                ..
+            })
+        );
         let mirrored = record.is_mirrored();
         let moved = match (job.change.and_then(|change| change.step), access.work) {
             (Some(Step::Upload), _) => Some((id, Side::Device)),
@@ -216,44 +226,67 @@ impl<S: Tables> Books<S> {
             work,
             ..
         } = *access;
-        let mirrored = self.record(window.record).is_mirrored();
-        let touch = match work {
-            Work::DropHostHalf => Touch::new(Side::Host, true, mirrored),
-            _ => Touch::new(side, mode != Mode::Read, mirrored),
+        let record = self.record(window.record);
+        let (mirrored, exclusive) = (record.is_mirrored(), record.sharing() == Sharing::Exclusive);
+        let mut footprint = Footprint {
+            bytes: window.bytes,
+            touch: Touch::new(side, mode != Mode::Read, mirrored),
+            queued: None,
         };
-        let queued = match work {
-            Work::Guard => Some(Phase::Guarded),
-            Work::Fill(_) | Work::Copy { .. } => Some(Phase::Submitted),
-            _ => None,
-        };
+        match work {
+            Work::Slice | Work::HostBytes | Work::Arrive => {}
+            Work::Guard => footprint.queued = Some(Phase::Guarded),
+            Work::Fill(_) | Work::Copy { .. } | Work::CopyFromPeer(_) => {
+                footprint.queued = Some(Phase::Submitted)
+            }
+            Work::Transfer => footprint.touch = Touch::NOTHING,
+            Work::DropHostHalf => footprint.touch = Touch::new(Side::Host, true, mirrored),
+            // It counts as a write, so that readers wait for the pages rather than fault on them.
+            Work::Migrate(_) => {
+                let bytes = if exclusive {
+                    record.coherence.whole()
+                } else {
+                    window.bytes
+                };
+                footprint = Footprint {
+                    bytes,
+                    touch: Touch::new(side, true, mirrored),
+                    queued: Some(Phase::Submitted),
+                };
+            }
+        }
         let mut ticket = None;
-        if let Some(first) = self.admit(
-            access,
-            Footprint {
-                bytes: window.bytes,
-                touch,
-                queued,
-            },
-            &mut ticket,
-        )? {
+        if let Some(first) = self.admit(access, footprint, &mut ticket)? {
             return Ok(first);
         }
 
         let place = self.place_of(window.record, side, window.bytes.start);
-        let record = self.record(window.record);
-        let leased =
-            record.sharing() == Sharing::Exclusive && matches!(work, Work::Slice | Work::HostBytes);
+        let record = &mut self.records[window.record.index()];
+        let leased = exclusive && matches!(work, Work::Slice | Work::HostBytes);
+        let transferred = core::mem::take(&mut record.transferred);
         let grant = Grant {
             place,
             ticket,
             leased,
+            transferred,
         };
         record.leases = record.leases.saturating_add(u32::from(leased));
-        record.last_side = side;
         record.seen[side as usize] = true;
+        if !matches!(
+            work,
+            Work::Arrive | Work::DropHostHalf | Work::Transfer | Work::Migrate(_)
+        ) {
+            self.prefetches
+                .score(record, side, window.bytes, transferred);
+        }
+        if !matches!(work, Work::Migrate(_)) {
+            record.last_side = side;
+        }
         let task = match work {
             Work::Fill(pattern) => Task::Fill { to: place, pattern },
             Work::Copy { from, .. } => Task::Copy { to: place, from },
+            Work::CopyFromPeer(from) => Task::CopyFromPeer { to: place, from },
+            Work::Migrate(to) => Task::Migrate(place, to),
             _ => {
                 if let Some(change) = change {
                     record.coherence.apply(change);

@@ -84,6 +84,15 @@ impl Counts {
     };
 }
 
+/// What must be done for a buffer before it is freed.
+#[derive(Clone, Copy, Debug)]
+pub enum Parting {
+    /// Fence the range of a forgotten guard.
+    Fence(Ticket),
+    /// Withdraw the driver's advice on this many bytes.
+    ClearAdvice(Place, u64),
+}
+
 /// A list of records, linked through their `next`.
 #[derive(Clone, Copy, Debug)]
 pub struct Chain {
@@ -216,16 +225,23 @@ impl<S: Tables> Books<S> {
         self.vacant.len > 0 || self.records.spare() > 0
     }
 
-    /// Gives up one owner's part. If it was the last and a forgotten guard is still open, this
-    /// returns its ticket instead of freeing: close it and call [`Self::free`].
+    /// Gives up one owner's part, and frees the buffer if that was the last. If something must be
+    /// done first, this changes no ownership and says what.
     #[inline]
-    pub fn disown(&mut self, id: RecordId) -> Option<Ticket> {
+    pub fn disown(&mut self, id: RecordId) -> Option<Parting> {
         let record = self.record(id);
         if record.parts > 1 {
             record.parts -= 1;
             return None;
         }
-        let open = record.uses.tickets(id).next();
+        if core::mem::take(&mut record.advised) && record.site.is_some() {
+            let len = record.coherence.layout().len;
+            return Some(Parting::ClearAdvice(
+                self.place_of(id, Side::Device, 0),
+                len,
+            ));
+        }
+        let open = record.uses.tickets(id).next().map(Parting::Fence);
         if open.is_none() {
             self.free(id);
         }
@@ -256,14 +272,14 @@ impl<S: Tables> Books<S> {
     }
 
     /// Retires the oldest pending free if it has finished, or else moves it to the back.
-    pub fn revisit_pending(&mut self) -> bool {
-        let retired = self.retire_oldest_if_finished();
-        if !retired && let Some(id) = self.pending.take_after(&mut self.records, None) {
+    pub fn revisit_pending(&mut self) {
+        if !self.retire_oldest_if_finished()
+            && let Some(id) = self.pending.take_after(&mut self.records, None)
+        {
             self.pending.push_back(&mut self.records, id);
         }
         // Doubling keeps the cost of these visits constant for each allocation.
         self.pending_limit = self.pending.len.saturating_mul(2).max(FEW_PENDING);
-        retired
     }
 
     /// A range of the oldest pending free that is still open.
@@ -293,6 +309,12 @@ impl<S: Tables> Books<S> {
             None => Some(self.regions.take(need)?),
             dedicated => dedicated,
         };
+        Ok(self.enter(need, site))
+    }
+
+    /// Makes the record of a new buffer, for which there is room.
+    #[inline]
+    pub(super) fn enter(&mut self, need: &Need<'_>, site: Option<Site>) -> RecordId {
         let id = self
             .vacant
             .take_after(&mut self.records, None)
@@ -303,7 +325,7 @@ impl<S: Tables> Books<S> {
             .ledger(need.heap.budget)
             .add_used(site.map_or(0, |site| site.size));
         self.begin(id, need);
-        Ok(id)
+        id
     }
 
     #[cold]
@@ -328,6 +350,9 @@ impl<S: Tables> Books<S> {
         record.last_side = Side::Host;
         record.seen = [false; 2];
         record.transfers = Transfers::NONE;
+        record.transferred = false;
+        record.migrates = need.heap.migrates;
+        record.prefetched.truncate(0);
     }
 
     /// Takes over a pending buffer of about the right size, fences and all.
@@ -358,7 +383,10 @@ impl<S: Tables> Books<S> {
                 && self.records[half.index()].align >= need.align
         };
         record.heap == need.heap_index
-            && !record.flags.union(need.flags).contains(Flags::DEDICATED)
+            && !record
+                .flags
+                .union(need.flags)
+                .intersects(Flags::DEDICATED | Flags::BOUNCED)
             && (need.size..=need.size + need.size / 4).contains(&site.size)
             && record.host_half.is_none_or(half_suits)
             && record.uses.all().iter().all(|work| {
@@ -413,6 +441,9 @@ impl<S: Tables> Books<S> {
         while let Some(id) = next {
             let record = &mut self.records[id.index()];
             next = record.host_half.take();
+            if let Some(region) = record.stands_in_for.take() {
+                self.regions.abandon(region);
+            }
             if let Some(site) = record.site.take() {
                 self.regions.ledger_of(&site).pending -= site.size;
                 self.regions.give_back(&site);

@@ -1,7 +1,9 @@
 //! Everything behind a memory's lock. Nothing here waits, copies or calls a backend.
 
 mod decide;
+mod imports;
 mod lifecycle;
+mod prefetches;
 mod record;
 mod regions;
 mod timelines;
@@ -10,11 +12,12 @@ mod validate;
 
 pub use decide::{Action, Job, Task};
 use lifecycle::{Chain, Counts};
-pub use lifecycle::{Miss, Need, Reuse};
+pub use lifecycle::{Miss, Need, Parting, Reuse};
+use prefetches::Prefetches;
 use record::Record;
 pub use record::{Location, RecordId, Whereabouts};
 use regions::Regions;
-pub use regions::{Growth, MAX_ALIGN, MAX_REGION};
+pub use regions::{Growth, Import, MAX_ALIGN, MAX_REGION, Spent};
 use timelines::Timelines;
 pub use uses::Blocker;
 
@@ -38,6 +41,7 @@ pub struct Books<S: Tables> {
     /// The last number given to a buffer or a ticket.
     serial: u64,
     pub counts: Counts,
+    pub prefetches: Prefetches<S>,
     pub transfers: Transfers,
     pub pressure_threshold: f64,
     /// Set for good when the device is lost.
@@ -55,6 +59,7 @@ impl<S: Tables> Books<S> {
         timelines: Timelines::EMPTY,
         serial: 0,
         counts: Counts::NONE,
+        prefetches: Prefetches::EMPTY,
         transfers: Transfers::NONE,
         pressure_threshold: 85.0,
         lost: None,

@@ -1,9 +1,11 @@
 //! What is known about one buffer.
 
+use super::prefetches::Prefetched;
 use super::regions::Site;
 use super::uses::{Use, Uses};
 use crate::bytes::Bytes;
 use crate::coherence::{Coherence, Holding, Run};
+use crate::list::List;
 use crate::memory::storage::Tables;
 use crate::{Align, Flags, Intent, Sharing, Side, State, Transfers};
 
@@ -28,6 +30,8 @@ pub struct Record<S: Tables> {
     pub site: Option<Site>,
     /// A record in the staging heap, which this one owns.
     pub host_half: Option<RecordId>,
+    /// The region of foreign memory that this is a copy of.
+    pub stands_in_for: Option<u16>,
     pub coherence: Coherence<S::Ranges<Run>>,
     pub uses: Uses<S::Ranges<Use>>,
     /// Someone is carrying out a step outside the lock, so the ranges must stay as they are.
@@ -43,6 +47,13 @@ pub struct Record<S: Tables> {
     /// Whether each side has used it.
     pub seen: [bool; 2],
     pub transfers: Transfers,
+    /// Whether the access under way has had to transfer.
+    pub transferred: bool,
+    /// Whether the driver moves its pages on demand.
+    pub migrates: bool,
+    /// Whether the driver holds advice that the next owner should not inherit.
+    pub advised: bool,
+    pub prefetched: S::Prefetches<Prefetched>,
 }
 
 /// Which sides can read a range without a transfer.
@@ -67,6 +78,9 @@ pub struct Location {
     pub side: Side,
     pub granule: Align,
     pub buffer_len: u64,
+    /// What the buffer's start is sure to be aligned to, on both sides.
+    pub align: Align,
+    pub intent: Intent,
     pub heap: u8,
 }
 
@@ -89,6 +103,11 @@ impl<S: Tables> Record<S> {
         last_side: Side::Host,
         seen: [false; 2],
         transfers: Transfers::NONE,
+        transferred: false,
+        migrates: false,
+        advised: false,
+        prefetched: List::EMPTY,
+        stands_in_for: None,
     };
 
     pub fn sharing(&self) -> Sharing {
@@ -128,6 +147,8 @@ impl<S: Tables> Record<S> {
             side,
             granule: layout.granule,
             buffer_len: layout.len,
+            align: self.align,
+            intent: self.intent,
             heap: self.heap,
         }
     }

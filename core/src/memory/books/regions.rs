@@ -1,11 +1,14 @@
 //! The regions held from the backend, the pools over them, and the budgets they count against.
 
+use core::any::TypeId;
+
 use super::{Miss, Need};
 use crate::backend::{Budget, Place};
 use crate::list::List;
+use crate::memory::Owner;
 use crate::memory::storage::{Slots, Tables};
 use crate::pool::{self, Block, Placer, PoolError, PoolStats};
-use crate::{Align, Table, Usage};
+use crate::{Align, Error, Table, Usage};
 
 // Some devices have no addresses, so pools place made-up ones: the region's index on top, and
 // below it the low bits of a real address, which keeps alignment absolute.
@@ -25,7 +28,21 @@ pub struct Site {
     block: Option<Block>,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl Site {
+    pub fn region(&self) -> u16 {
+        self.region
+    }
+}
+
+/// What keeps foreign memory alive.
+#[derive(Debug)]
+pub struct Import {
+    pub owner: Owner,
+    /// Whether the backend knows the memory, which it does not if that is bounced.
+    pub registered: bool,
+}
+
+#[derive(Debug)]
 struct Region {
     place: Place,
     size: u64,
@@ -38,6 +55,22 @@ struct Region {
     blocks: u32,
     /// Its pool and its handle there, unless it is dedicated.
     pooled: Option<(u8, pool::Region)>,
+    import: Option<Import>,
+}
+
+impl Region {
+    fn spend(self) -> Spent {
+        let receipt = Receipt {
+            budget: self.budget,
+            bytes: self.reserved,
+        };
+        Spent {
+            place: self.place,
+            size: self.size,
+            import: self.import,
+            receipt,
+        }
+    }
 }
 
 struct HeapPool<S: Tables> {
@@ -125,20 +158,29 @@ pub struct Growth {
 }
 
 /// A region that has left the books, and must go back to the backend.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Spent {
     pub place: Place,
     pub size: u64,
+    pub import: Option<Import>,
+    pub receipt: Receipt,
+}
+
+/// The budget that a spent region holds until it has been released.
+#[derive(Clone, Copy, Debug)]
+pub struct Receipt {
     budget: Budget,
+    bytes: u64,
 }
 
 pub struct Regions<S: Tables> {
     table: S::Regions<Option<Region>>,
-    pools: S::Regions<HeapPool<S>>,
+    pools: S::Heaps<HeapPool<S>>,
     ledgers: [Ledger; 2],
     /// The heaps that someone is growing, as a bit set.
     growing: u16,
-    /// Dedicated regions whose buffer has gone. `Drop` leaves them, since a driver may wait.
+    /// Dedicated regions and imports whose buffer has gone.
+    /// `Drop` leaves them, since a driver may wait.
     pub abandoned: u32,
 }
 
@@ -274,6 +316,7 @@ impl<S: Tables> Regions<S> {
             fixed: heap.fixed,
             blocks: 0,
             pooled: None,
+            import: None,
         };
         let mut site = None;
         if need.is_dedicated() {
@@ -300,50 +343,102 @@ impl<S: Tables> Regions<S> {
         let ledger = self.ledger(heap.budget);
         ledger.reserved += region.reserved;
         ledger.peak_reserved = ledger.peak_reserved.max(ledger.reserved);
-        match self.table.get_mut(index) {
-            Some(entry) => *entry = Some(region),
-            None => self.table.push(Some(region)),
-        }
+        self.put(index, region);
         Ok(site)
+    }
+
+    /// Enters foreign memory as a region with one site, of no size as far as budgets go.
+    pub fn add_foreign(
+        &mut self,
+        budget: Budget,
+        place: Place,
+        size: u64,
+        import: &mut Option<Import>,
+    ) -> Result<Site, Error> {
+        let index = self
+            .vacancy()
+            .map_err(|_| Error::TableFull(Table::Regions))?;
+        let import = import.take();
+        self.put(
+            index,
+            Region {
+                place,
+                size,
+                base: 0,
+                reserved: 0,
+                budget,
+                fixed: false,
+                blocks: 1,
+                pooled: None,
+                import,
+            },
+        );
+        Ok(Site {
+            region: index as u16,
+            offset: 0,
+            size: 0,
+            block: None,
+        })
+    }
+
+    /// The place of a region of foreign memory, and the type of its owner.
+    pub fn foreign(&self, index: u16) -> Option<(Place, TypeId)> {
+        let region = self.table[usize::from(index)].as_ref()?;
+        Some((region.place, region.import.as_ref()?.owner.kind()))
+    }
+
+    /// The buffer that stood in for this foreign memory has gone.
+    pub fn abandon(&mut self, region: u16) {
+        self.give_back(&Site {
+            region,
+            offset: 0,
+            size: 0,
+            block: None,
+        });
     }
 
     /// Takes a region with no blocks off the books: an abandoned one, or if `pooled_too`, any.
     pub fn remove_idle(&mut self, pooled_too: bool) -> Option<Spent> {
-        let idle = |region: &mut Region| {
+        let idle = |region: &Region| {
             region.blocks == 0 && !region.fixed && (pooled_too || region.pooled.is_none())
         };
-        let region = self
+        let index = self
             .table
-            .iter_mut()
-            .find_map(|entry| entry.take_if(idle))?;
+            .iter()
+            .position(|entry| entry.as_ref().is_some_and(idle))?;
+        self.remove(index as u16)
+    }
+
+    /// Takes off the books a region that is idle, or dedicated to a buffer that has let go of it.
+    pub fn remove(&mut self, index: u16) -> Option<Spent> {
+        let region = self.table[usize::from(index)].take()?;
         match region.pooled {
             Some((pool, handle)) => {
                 let pool = &mut self.pools[usize::from(pool)];
                 let released = pool.placer.release_region(pool.slots.get(), handle);
                 debug_assert!(released.is_ok());
             }
-            None => self.abandoned -= 1,
+            None => self.abandoned -= u32::from(region.blocks == 0),
         }
         let ledger = self.ledger(region.budget);
         ledger.reserved -= region.reserved;
-        ledger.in_transit += region.size;
-        Some(Spent {
-            place: region.place,
-            size: region.size,
-            budget: region.budget,
-        })
+        ledger.in_transit += region.reserved;
+        Some(region.spend())
     }
 
-    pub fn released(&mut self, spent: Spent) {
-        self.ledger(spent.budget).in_transit -= spent.size;
+    pub fn released(&mut self, receipt: Receipt) {
+        self.ledger(receipt.budget).in_transit -= receipt.bytes;
     }
 
     /// Takes any region, blocks or not, without keeping the books: the memory is going away.
-    pub fn dismantle(&mut self) -> Option<(Place, u64)> {
-        self.table
-            .iter_mut()
-            .find_map(Option::take)
-            .map(|region| (region.place, region.size))
+    pub fn dismantle(&mut self) -> Option<Spent> {
+        self.table.iter_mut().find_map(Option::take).map(|region| {
+            Region {
+                reserved: 0,
+                ..region
+            }
+            .spend()
+        })
     }
 
     /// The largest region that could be obtained after releasing the idle ones.
@@ -382,7 +477,10 @@ impl<S: Tables> Regions<S> {
         let mut sums = [[0; 3]; 2];
         let mut pooled = 0;
         for (site, pending) in sites.clone() {
-            let region = self.table.get(usize::from(site.region)).copied().flatten();
+            let region = self
+                .table
+                .get(usize::from(site.region))
+                .and_then(Option::as_ref);
             let region = region.ok_or("a buffer lies in a live region")?;
             sums[region.budget as usize][usize::from(pending)] += site.size;
             pooled += site.block.map_or(0, |block| block.size());
@@ -397,14 +495,19 @@ impl<S: Tables> Regions<S> {
         {
             return Err("used, pending and reserved bytes are those of the buffers and regions");
         }
-        if self
+        let is_bounced = |region: &Region| {
+            region
+                .import
+                .as_ref()
+                .is_some_and(|import| !import.registered)
+        };
+        let blocks = self
             .table
             .iter()
             .flatten()
-            .map(|region| region.blocks as usize)
-            .sum::<usize>()
-            != sites.count()
-        {
+            .filter(|region| !is_bounced(region))
+            .map(|region| region.blocks as usize);
+        if blocks.sum::<usize>() != sites.count() {
             return Err("regions count their buffers");
         }
         let mut placed = 0;
@@ -424,6 +527,13 @@ impl<S: Tables> Regions<S> {
         self.table[usize::from(site.region)]
             .as_mut()
             .expect("a region outlives its blocks")
+    }
+
+    fn put(&mut self, index: usize, region: Region) {
+        match self.table.get_mut(index) {
+            Some(entry) => *entry = Some(region),
+            None => self.table.push(Some(region)),
+        }
     }
 
     fn vacancy(&self) -> Result<usize, Miss> {

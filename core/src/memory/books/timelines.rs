@@ -12,6 +12,8 @@ pub struct Timeline {
     pub recorded: u64,
     /// The latest value known to be complete.
     pub completed: u64,
+    /// The value after the latest prefetch.
+    pub prefetched: u64,
     /// Ranges that are open on this queue.
     pub open: u32,
     /// Whether the user still has the queue.
@@ -23,6 +25,7 @@ impl Timeline {
         serial: 0,
         recorded: 0,
         completed: 0,
+        prefetched: 0,
         open: 0,
         owned: false,
     };

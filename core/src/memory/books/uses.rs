@@ -229,6 +229,19 @@ impl<L: List<Use>> Uses<L> {
         self.orphan(|work| work.value == number);
     }
 
+    /// Enters a write that began before the buffer did, in an empty table.
+    pub fn await_writer(&mut self, mark: Mark, bytes: Bytes) {
+        let touch = Touch::new(Side::Device, true, false);
+        self.0.push(Use {
+            bytes,
+            value: mark.value,
+            ordered: 0,
+            queue: mark.queue,
+            touch,
+            phase: Phase::Fenced,
+        });
+    }
+
     /// Makes every use cover `bytes`, for the next owner of the block.
     pub fn bequeath(&mut self, bytes: Bytes) {
         for work in self.0.iter_mut() {

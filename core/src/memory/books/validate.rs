@@ -2,6 +2,7 @@
 
 use super::uses::Phase;
 use super::{Books, Chain, Record};
+use crate::Flags;
 use crate::backend::QueueId;
 use crate::coherence::Holding;
 use crate::memory::storage::Tables;
@@ -61,7 +62,9 @@ impl<S: Tables> Books<S> {
 fn validate_record<S: Tables>(record: &Record<S>) -> Result<(), &'static str> {
     record.coherence.validate()?;
     let whole = record.coherence.whole();
-    if record.site.map_or(0, |site| site.size) < whole.len() {
+    if record.site.map_or(0, |site| site.size) < whole.len()
+        && !record.flags.contains(Flags::IMPORTED)
+    {
         return Err("a buffer fits in its block");
     }
     if !record

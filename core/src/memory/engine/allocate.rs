@@ -4,7 +4,7 @@ use super::Manager;
 use crate::backend::{Backend, Fault, FaultKind};
 use crate::coherence::{Layout, MAX_LEN};
 use crate::memory::access::Purpose;
-use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Reuse};
+use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Parting, Reuse};
 use crate::memory::{Patience, RecordId, Request};
 use crate::{Busy, Error, Lock, Result, Sharing, Side, Storage};
 
@@ -14,8 +14,8 @@ pub trait Allocate {
     fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId>;
     /// Gives up one owner's part of a buffer; the last frees it. Never waits.
     fn free(&self, record: RecordId);
-    /// Retires the pending frees that have finished, and says whether there were any.
-    fn reclaim(&self) -> Result<bool>;
+    /// Retires the pending frees that have finished, and releases the abandoned regions.
+    fn tidy(&self) -> Result<()>;
     /// Gives idle regions back to the backend, and returns their bytes.
     fn trim(&self) -> Result<u64>;
 }
@@ -47,18 +47,32 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
 
     #[inline]
     fn free(&self, record: RecordId) {
-        while let Some(forgotten) = self.books.with(|books| books.disown(record)) {
-            if self
-                .settle(Blocker::Open(forgotten), Patience::Now)
-                .is_err()
-            {
+        while let Some(parting) = self.books.with(|books| books.disown(record)) {
+            match parting {
+                Parting::ClearAdvice(at, len) => self.clear_advice(at, len),
+                Parting::Fence(ticket)
+                    if self.settle(Blocker::Open(ticket), Patience::Now).is_ok() => {}
                 // It stays pending until a fence can be recorded, or for ever.
-                return self.books.with(|books| books.free(record));
+                Parting::Fence(_) => return self.books.with(|books| books.free(record)),
             }
         }
     }
 
-    fn reclaim(&self) -> Result<bool> {
+    fn tidy(&self) -> Result<()> {
+        self.retire_finished()?;
+        self.release_idle(false);
+        Ok(())
+    }
+
+    fn trim(&self) -> Result<u64> {
+        self.retire_finished()?;
+        Ok(self.release_idle(true))
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    /// Retires the pending frees that have finished. Never waits.
+    fn retire_finished(&self) -> Result<()> {
         let pending = self
             .books
             .with(|books| books.alive().map(|()| books.pending_frees()))?;
@@ -66,18 +80,10 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
             self.fence_pending()?;
             self.poll_all()?;
         }
-        Ok((0..pending).fold(false, |any, _| {
-            self.books.with(|books| books.revisit_pending()) | any
-        }))
+        (0..pending).for_each(|_| self.books.with(|books| books.revisit_pending()));
+        Ok(())
     }
 
-    fn trim(&self) -> Result<u64> {
-        self.reclaim()?;
-        Ok(self.release_idle(true))
-    }
-}
-
-impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     #[inline]
     fn next_heap(&self, request: &Request, tried: u16) -> Option<u8> {
         let heaps = self.backend.heaps();
@@ -91,7 +97,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     }
 
     #[inline]
-    fn need(&self, request: &Request, heap_index: u8) -> Result<Need<'_>> {
+    pub(super) fn need(&self, request: &Request, heap_index: u8) -> Result<Need<'_>> {
         let Request { len, options, .. } = *request;
         let heap = &self.backend.heaps()[usize::from(heap_index)];
         if options.align > MAX_ALIGN {
@@ -171,11 +177,12 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
     #[cold]
     fn allocate_slowly(&self, request: &Request, patience: Patience) -> Result<RecordId> {
-        if patience != Patience::Now {
-            self.release_idle(false);
-        }
         loop {
-            self.reclaim()?;
+            if patience == Patience::Now {
+                self.retire_finished()?;
+            } else {
+                self.tidy()?;
+            }
             let (mut tried, mut first_failure) = (0, None);
             while let Some(heap) = self.next_heap(request, tried) {
                 tried |= 1 << heap;

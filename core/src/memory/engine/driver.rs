@@ -5,8 +5,9 @@ use core::any::Any;
 use core::ptr::NonNull;
 
 use super::Manager;
-use crate::backend::{Backend, Fault, FaultKind, Place, QueueId};
-use crate::memory::books::{Job, Need, Task};
+use crate::backend::{Advise, Backend, Fault, FaultKind, Place, QueueId};
+use crate::memory::Owner;
+use crate::memory::books::{Job, Need, Spent, Task};
 use crate::{Lock, Result, Storage};
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
@@ -17,13 +18,22 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// queued work has been entered as a use, which later accesses and frees respect.
     pub(super) fn perform(&self, queue: QueueId, job: &Job<'_>) -> Result<Option<NonNull<u8>>> {
         let (backend, len) = (&self.backend, job.len);
-        if matches!(job.task, Task::Copy { .. } | Task::Fill { .. }) {
+        if matches!(
+            job.task,
+            Task::Copy { .. } | Task::CopyFromPeer { .. } | Task::Fill { .. }
+        ) {
             backend.barrier();
         }
         let done = match job.task {
             // SAFETY: `to` is stale or uniquely borrowed, so no slice or guard covers it. `from`
             // is current and borrowed. They are different copies, or disjoint windows.
             Task::Copy { to, from } => unsafe { backend.copy(queue, to, from, len) },
+            // SAFETY: as for a copy; the source is open on the peer's queue.
+            Task::CopyFromPeer { to, from } => unsafe {
+                backend.copy_from_peer(queue, to, from, len)
+            },
+            // SAFETY: only a heap that migrates is asked, after any handover to the device.
+            Task::Migrate(at, to) => unsafe { backend.migrate(queue, at, len, to) },
             // SAFETY: as for the target of a copy.
             Task::Fill { to, pattern } => unsafe { backend.fill(queue, to, len, pattern) },
             // SAFETY: the range is whole lines, since blocks are padded to them. It is in the
@@ -64,27 +74,60 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         unsafe { self.backend.release(region, size) };
     }
 
-    /// Gives back the abandoned regions, or if `pooled_too`, all idle ones. Returns their bytes.
+    /// Gives back the abandoned regions, or if `pooled_too`, all idle ones. Returns the bytes that
+    /// went back to the driver.
     pub(super) fn release_idle(&self, pooled_too: bool) -> u64 {
         let mut bytes = 0;
         while let Some(spent) = self
             .books
             .with(|books| books.regions.remove_idle(pooled_too))
         {
-            // SAFETY: a block leaves its region only when it has no owner and no work in flight.
-            self.claimed_call(|| unsafe { self.backend.release(spent.place, spent.size) });
-            self.books.with(|books| books.regions.released(spent));
-            bytes += spent.size;
+            bytes += if spent.import.is_none() {
+                spent.size
+            } else {
+                0
+            };
+            self.release(spent);
         }
         bytes
     }
 
     /// Gives back every region, once all queues have finished.
     pub(super) fn release_everything(&mut self) {
-        while let Some((region, size)) = self.books.with(|books| books.regions.dismantle()) {
-            // SAFETY: buffers and their slices borrow the manager, which is borrowed uniquely.
-            unsafe { self.backend.release(region, size) };
+        while let Some(spent) = self.books.with(|books| books.regions.dismantle()) {
+            self.release(spent);
         }
+    }
+
+    /// Gives back a region, and returns its owner if it is foreign.
+    pub(super) fn release(&self, spent: Spent) -> Option<Owner> {
+        let Spent {
+            place,
+            size,
+            import,
+            receipt,
+        } = spent;
+        // If the backend panics it may still hold the memory, so the owner must not go.
+        let import = core::mem::ManuallyDrop::new(import);
+        self.claimed_call(|| match &*import {
+            // SAFETY: a region is spent only when no buffer in it has an owner or work in flight,
+            // or when the manager, which they all borrow, is dropped after its queues have finished.
+            None => unsafe { self.backend.release(place, size) },
+            // SAFETY: as above.
+            Some(import) if import.registered => unsafe {
+                self.backend.release_import(place, size)
+            },
+            Some(_) => {}
+        });
+        self.books.with(|books| books.regions.released(receipt));
+        core::mem::ManuallyDrop::into_inner(import).map(|import| import.owner)
+    }
+
+    /// Withdraws the advice on a buffer that its last owner is freeing. Advice is only a hint, so
+    /// failing to is no error.
+    pub(super) fn clear_advice(&self, at: Place, len: u64) {
+        // SAFETY: the buffer is still live, and took advice, so its heap migrates.
+        _ = self.checked(unsafe { self.backend.advise(at, len, Advise::Clear) });
     }
 
     /// Opens a queue at an index that the books have just handed out.

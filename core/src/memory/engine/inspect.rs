@@ -4,7 +4,7 @@ use super::Manager;
 use crate::backend::{Backend, Budget, Device, Heap};
 use crate::memory::books::{Location, MAX_REGION};
 use crate::memory::{RecordId, Window};
-use crate::{Align, BufferId, Config, Error, Info, Lock, Options, Result, Side, Stats, Storage};
+use crate::{BufferId, Config, Error, Info, Lock, Options, Result, Side, Stats, Storage};
 
 pub trait Inspect {
     fn backend(&self) -> &dyn Backend;
@@ -14,8 +14,6 @@ pub trait Inspect {
     /// Tells this memory from the others that exist.
     fn identity(&self) -> usize;
     fn locate(&self, window: &Window) -> Location;
-    /// What the start of a buffer is sure to be aligned to, on both sides.
-    fn alignment(&self, record: RecordId) -> Align;
     fn id(&self, record: RecordId) -> BufferId;
     /// Describes a live buffer, or one window of it.
     fn info(&self, id: BufferId, window: Option<&Window>) -> Result<Info>;
@@ -50,10 +48,6 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
     fn locate(&self, window: &Window) -> Location {
         self.books
             .with(|books| books.record(window.record).locate(window.bytes))
-    }
-
-    fn alignment(&self, record: RecordId) -> Align {
-        self.books.with(|books| books.record(record).align)
     }
 
     fn id(&self, record: RecordId) -> BufferId {

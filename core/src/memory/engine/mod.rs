@@ -3,6 +3,8 @@
 mod acquire;
 mod allocate;
 mod driver;
+mod hints;
+mod import;
 mod inspect;
 mod queues;
 
@@ -10,8 +12,10 @@ use core::fmt;
 
 pub use acquire::Acquire;
 pub use allocate::Allocate;
+pub use hints::Hints;
+pub use import::Imports;
 pub use inspect::Inspect;
-pub use queues::Queues;
+pub use queues::{Queues, Until};
 
 use super::books::Books;
 use super::lock::Locked;
@@ -20,7 +24,7 @@ use crate::backend::{Backend, Fault, FaultKind};
 use crate::{Busy, Error, Result};
 
 /// All that the layers above need from a memory, in a form that can be `dyn`.
-pub trait Engine: Allocate + Acquire + Queues + Inspect {}
+pub trait Engine: Allocate + Acquire + Queues + Inspect + Hints + Imports {}
 
 impl<B: Backend, L: Lock, S: Storage> Engine for Manager<B, L, S> {}
 
@@ -90,7 +94,10 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
 impl<B: Backend, L: Lock, S: Storage> Drop for Manager<B, L, S> {
     fn drop(&mut self) {
-        if self.finish_all(&mut None, Patience::Block).is_ok() {
+        if self
+            .finish_all(Until::Idle, &mut None, Patience::Block)
+            .is_ok()
+        {
             self.release_everything();
         }
     }

@@ -8,6 +8,15 @@ use crate::memory::books::Blocker;
 use crate::memory::{Patience, Ticket};
 use crate::{Busy, Error, Lock, Result, Storage, Table};
 
+/// How much of every queue's work to wait for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Until {
+    /// All the work on this memory's buffers.
+    Idle,
+    /// The prefetches.
+    Prefetched,
+}
+
 pub trait Queues {
     fn open_queue(&self, native: Option<&dyn Any>) -> Result<QueueId>;
     /// The user has dropped the queue. Its work goes on.
@@ -18,9 +27,14 @@ pub trait Queues {
     fn reach(&self, mark: Mark, patience: Patience) -> Result<()>;
     /// Makes later work on `queue` follow `mark`, on the device if it can.
     fn follow(&self, queue: QueueId, mark: Mark, patience: Patience) -> Result<()>;
-    /// Succeeds once every queue has finished the work on this memory's buffers.
+    /// Succeeds once every queue has got that far.
     /// `awaited` starts empty, and keeps the place between polls.
-    fn finish_all(&self, awaited: &mut Option<Mark>, patience: Patience) -> Result<()>;
+    fn finish_all(
+        &self,
+        until: Until,
+        awaited: &mut Option<Mark>,
+        patience: Patience,
+    ) -> Result<()>;
 }
 
 impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
@@ -95,7 +109,12 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
         }
     }
 
-    fn finish_all(&self, awaited: &mut Option<Mark>, patience: Patience) -> Result<()> {
+    fn finish_all(
+        &self,
+        until: Until,
+        awaited: &mut Option<Mark>,
+        patience: Patience,
+    ) -> Result<()> {
         loop {
             match *awaited {
                 Some(mark) => self.reach(mark, patience)?,
@@ -107,6 +126,10 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
                 return Ok(());
             };
             *awaited = Some(match timeline.open {
+                _ if until == Until::Prefetched => Mark {
+                    queue,
+                    value: timeline.prefetched,
+                },
                 0 => Mark {
                     queue,
                     value: timeline.recorded,

@@ -1,7 +1,6 @@
-//! Copies between buffers: of one memory, or of two.
+//! Copies between buffers of one memory.
 
 use super::staging::{Scratch, is_lack_of_room};
-use super::stream::{Reader, Writer};
 use super::{Lane, check_alive, device_fill};
 use crate::backend::QueueId;
 use crate::memory::books::Whereabouts;
@@ -157,25 +156,5 @@ impl<'a, H: Backed> Copy<'a, H> {
             scratch: None,
             parked: false,
         })
-    }
-}
-
-/// A copy between two memories, through the host.
-#[derive(Debug)]
-pub struct Relay<'a, To: Backed, From: Backed> {
-    writer: Writer<'a, To>,
-    reader: Reader<'a, From>,
-}
-
-impl<'a, To: Backed, From: Backed> Relay<'a, To, From> {
-    pub fn new(writer: Writer<'a, To>, reader: Reader<'a, From>) -> Self {
-        Self { writer, reader }
-    }
-
-    pub fn advance(&mut self, patience: Patience) -> Result<()> {
-        check_alive(self.writer.handle)?;
-        self.reader
-            .advance(patience, |_, piece| self.writer.put(piece, patience))?;
-        self.writer.finish(patience)
     }
 }

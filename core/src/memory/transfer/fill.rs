@@ -109,10 +109,9 @@ impl<'a, H: Backed> Fill<'a, H> {
         patience: Patience,
     ) -> Result<u64> {
         let engine = engine(self.handle);
-        let Location { granule, heap, .. } = engine.locate(&rest);
+        let Location { granule, align, .. } = engine.locate(&rest);
         let (period, queue) = (pattern.len() as u64, self.lane.queue());
-        let longest = u64::from(engine.device().fill_pattern)
-            .min(engine.heaps()[usize::from(heap)].align.bytes());
+        let longest = u64::from(engine.device().fill_pattern).min(align.bytes());
         let native = Align::new(period)
             .is_some_and(|period| period.divides(part.start | part.end | self.window.bytes.start));
         if native && period <= longest {

@@ -6,11 +6,13 @@
 
 mod copy;
 mod fill;
+mod relay;
 mod staging;
 mod stream;
 
-pub use copy::{Copy, Relay};
+pub use copy::Copy;
 pub use fill::Fill;
+pub use relay::Relay;
 pub use stream::{Piece, Reader, Writer};
 
 use super::{Access, Acquire, Backed, Patience, Queues, Window, Work, engine};

@@ -42,7 +42,7 @@ pub fn whole_granules(rest: &Window, most: u64, granule: Align) -> u64 {
 /// Replaces the contents of a window from its start.
 #[derive(Debug)]
 pub struct Writer<'a, H: Backed> {
-    pub(super) handle: &'a H,
+    handle: &'a H,
     window: Window,
     written: u64,
     /// Whether to stage even where there is a host half, so that the bytes end up on the device.

@@ -1,0 +1,204 @@
+//! Buffers over memory that the caller already owns.
+#![allow(unsafe_code)]
+
+use core::any::TypeId;
+use core::fmt;
+use core::ops::DerefMut;
+use core::ptr::NonNull;
+
+use bytemuck::Pod;
+use stable_deref_trait::StableDeref;
+
+use super::{Buffer, Fence, Handle, Owned, Span, unique};
+use crate::backend::{Foreign, QueueId};
+use crate::coherence::Mode;
+use crate::memory::{Access, Acquire, Imports, Inspect, Owner, Patience, Window, Work, engine};
+use crate::{Error, Flags, Options, Result};
+
+/// An error, with the value that the failed call would have taken.
+pub struct Refused<V> {
+    /// Why it failed.
+    pub error: Error,
+    /// The value, as it was.
+    pub value: V,
+}
+
+impl<V> From<Refused<V>> for Error {
+    fn from(refused: Refused<V>) -> Self {
+        refused.error
+    }
+}
+
+impl<V> fmt::Debug for Refused<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Refused")
+            .field("error", &self.error)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<V> fmt::Display for Refused<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl<V> core::error::Error for Refused<V> {}
+
+/// # Foreign memory
+///
+/// The device uses foreign memory in place where it can, and the buffer reports
+/// [`Flags::IMPORTED`]. Host memory that it cannot reach, or that shares a cache line with its
+/// neighbours, is copied into a pinned buffer that reports [`Flags::BOUNCED`], and copied back by
+/// [`hand_back`](Self::hand_back). Memory used in place counts against no budget.
+///
+/// If the buffer is dropped instead, its owner is dropped after the last fence: by the next
+/// allocation, import or [`reclaim`](Handle::reclaim) that finds it finished. An owner has at most
+/// 32 bytes, so box a larger one. These calls block.
+impl<T: Pod, H: Handle> Buffer<T, H> {
+    /// Pins the elements of a `Vec`, a `Box` or a `&'static mut` slice, with their contents.
+    pub fn pin<O>(memory: &H, owner: O) -> Result<Self, Refused<O>>
+    where
+        O: StableDeref + DerefMut<Target = [T]> + Send + 'static,
+    {
+        let mut owner = Owner::new(owner);
+        let elements: &mut [T] = owner.get_mut::<O>().map_or(&mut [], |owner| owner);
+        let len = size_of_val(elements) as u64;
+        let foreign = Foreign::host(NonNull::from(elements).cast(), len);
+        // SAFETY: the elements are initialised, stay where they are while the owner lives, and
+        // can be reached only through it.
+        unsafe { Self::import_erased(memory, &foreign, owner, None) }
+    }
+
+    /// Imports memory by its device address, driver handle or host pointer. `ready` is the fence
+    /// after device work that is still writing it; without one, the host is taken to have written
+    /// last.
+    ///
+    /// # Safety
+    ///
+    /// `foreign` is true, and any device address or handle is of this memory's device. The memory
+    /// is valid until `owner` is dropped or handed back, and until then nothing touches it but
+    /// this buffer and the work before `ready`. If the host sees it, it is initialised.
+    pub unsafe fn import<O: Send + 'static>(
+        memory: &H,
+        foreign: Foreign,
+        owner: O,
+        ready: Option<Fence>,
+    ) -> Result<Self, Refused<O>> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::import_erased(memory, &foreign, Owner::new(owner), ready) }
+    }
+
+    /// Waits for the device, leaves the latest contents in the foreign memory, and returns its
+    /// owner. Fails on a part of a split, or if `O` is not the owner's type.
+    pub fn hand_back<O: 'static>(self) -> Result<O, Refused<Self>> {
+        let detached = self.restore(TypeId::of::<O>()).and_then(|()| {
+            let owner = engine(self.memory()).detach_import(self.window.record);
+            owner.ok_or(Error::Corrupt("an imported buffer has an owner"))
+        });
+        detached
+            .map(Owner::into_inner)
+            .map_err(|error| Refused { error, value: self })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`import`](Self::import), and the owner is an `O`.
+    unsafe fn import_erased<O: 'static>(
+        memory: &H,
+        foreign: &Foreign,
+        owner: Owner,
+        ready: Option<Fence>,
+    ) -> Result<Self, Refused<O>> {
+        let mut owner = Some(owner);
+        // SAFETY: the caller's promise.
+        unsafe { Self::wrap(memory, foreign, &mut owner, ready) }.map_err(|error| Refused {
+            error,
+            value: owner
+                .expect("a failed import leaves its owner")
+                .into_inner(),
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`import`](Self::import).
+    unsafe fn wrap(
+        memory: &H,
+        foreign: &Foreign,
+        owner: &mut Option<Owner>,
+        ready: Option<Fence>,
+    ) -> Result<Self> {
+        let len = elements_in::<T>(foreign)?;
+        let mark = ready.map(|fence| fence.mark_in(memory)).transpose()?;
+        // SAFETY: the caller's promise.
+        if let Some(record) = unsafe { engine(memory).import(foreign, mark, owner) }? {
+            return Ok(Span::new(
+                Owned {
+                    handle: memory.clone(),
+                    record,
+                },
+                Window::whole(record, foreign.len),
+                len,
+            ));
+        }
+
+        if let Some(fence) = ready {
+            memory.reached(fence).wait()?;
+        }
+        let mut stand_in = memory.alloc_with(len, Options::pinned().unspecified())?;
+        if let Some(host) = foreign.host {
+            // SAFETY: the elements are aligned and initialised, and nothing is writing them now.
+            let elements = unsafe { NonNull::slice_from_raw_parts(host.cast::<T>(), len).as_ref() };
+            stand_in.overwrite(..)?.copy_from_slice(elements);
+        }
+        engine(memory).bounce(stand_in.window.record, foreign, owner)?;
+        Ok(stand_in)
+    }
+
+    /// Makes the foreign memory current, with no work left on it.
+    fn restore(&self, kind: TypeId) -> Result<()> {
+        let engine = engine(self.memory());
+        let place = engine.imported(self.window.record, kind)?;
+        if self.window.len() != engine.locate(&self.window).buffer_len {
+            return Err(Error::Invalid("only a whole buffer is handed back"));
+        }
+        let window = unique(self.window);
+        let access = match place.host {
+            Some(host) if self.info()?.flags.contains(Flags::BOUNCED) => {
+                // SAFETY: the import's promise holds while its owner does, and its elements were
+                // found to be aligned. The buffer is a copy, so no slice of it covers them.
+                let elements =
+                    unsafe { NonNull::slice_from_raw_parts(host.cast::<T>(), self.len).as_mut() };
+                return self.copy_to_slice(0, elements).wait();
+            }
+            Some(_) => Access::host(window, Mode::Write, Work::Arrive),
+            None => Access::device(window, Mode::Write, QueueId::TRANSFERS, Work::Arrive),
+        };
+        engine.acquire(&access, Patience::Block).map(drop)
+    }
+}
+
+fn elements_in<T>(foreign: &Foreign) -> Result<usize> {
+    let (size, align) = (size_of::<T>() as u64, align_of::<T>() as u64);
+    let host = foreign.host.map(|host| host.addr().get() as u64);
+    let starts = [
+        host,
+        foreign.address,
+        foreign.handle.map(|(_, offset)| offset),
+    ];
+    if size == 0 {
+        return Err(Error::Invalid("imported elements have a size"));
+    }
+    Error::unless_multiple("the foreign memory's size", foreign.len, size)?;
+    for start in starts.into_iter().flatten() {
+        Error::unless_multiple("the foreign memory's start", start, align)?;
+        start.checked_add(foreign.len).ok_or(Error::Invalid(
+            "foreign memory ends within the address space",
+        ))?;
+    }
+    usize::try_from(foreign.len / size).map_err(|_| Error::TooLarge {
+        requested: foreign.len,
+        limit: usize::MAX as u64,
+    })
+}

@@ -1,0 +1,121 @@
+//! Taking foreign memory in, and giving it back.
+#![allow(unsafe_code)]
+
+use core::any::TypeId;
+
+use super::{Allocate, Manager};
+use crate::backend::{Backend, Fault, FaultKind, Foreign, Mark, Place};
+use crate::memory::books::Import;
+use crate::memory::{Owner, RecordId, Request};
+use crate::{Error, Lock, Options, Result, Sharing, Storage};
+
+pub trait Imports {
+    /// Makes a buffer of foreign memory in place, or says `None` if it must be bounced. The owner
+    /// is taken only if a buffer is made.
+    ///
+    /// # Safety
+    ///
+    /// As for `Handle::import`.
+    unsafe fn import(
+        &self,
+        foreign: &Foreign,
+        ready: Option<Mark>,
+        owner: &mut Option<Owner>,
+    ) -> Result<Option<RecordId>>;
+    /// Ties foreign memory and its owner to the buffer that stands in for it.
+    fn bounce(&self, record: RecordId, foreign: &Foreign, owner: &mut Option<Owner>) -> Result<()>;
+    /// The foreign memory behind a buffer, if that can be handed back to an owner of this kind.
+    fn imported(&self, record: RecordId, kind: TypeId) -> Result<Place>;
+    /// Releases the foreign memory of a buffer that is about to be dropped, and whose work has
+    /// finished.
+    fn detach_import(&self, record: RecordId) -> Option<Owner>;
+}
+
+impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
+    unsafe fn import(
+        &self,
+        foreign: &Foreign,
+        ready: Option<Mark>,
+        owner: &mut Option<Owner>,
+    ) -> Result<Option<RecordId>> {
+        // The same memory may have been imported before, and a driver registers it only once.
+        self.tidy()?;
+        if foreign.len == 0 {
+            return Ok(None);
+        }
+        // SAFETY: the caller's promise, and the owner is kept until the import is released.
+        let place = match self.checked(unsafe { self.backend.import(foreign) }) {
+            Err(Error::Backend(Fault {
+                kind: FaultKind::Unsupported,
+                ..
+            })) if foreign.host.is_some() => return Ok(None),
+            place => place?,
+        };
+        let entered = self.enter(foreign, place, ready, owner);
+        if !matches!(entered, Ok(Some(_))) {
+            // SAFETY: it was just imported, and nothing has been told of it.
+            unsafe { self.backend.release_import(place, foreign.len) };
+        }
+        entered
+    }
+
+    fn bounce(&self, record: RecordId, foreign: &Foreign, owner: &mut Option<Owner>) -> Result<()> {
+        let place = Place {
+            host: foreign.host,
+            ..Place::new(0, 0)
+        };
+        offer(owner, false, |import| {
+            self.books.with(|books| books.bounce(record, place, import))
+        })
+    }
+
+    fn imported(&self, record: RecordId, kind: TypeId) -> Result<Place> {
+        self.books.with(|books| books.imported(record, kind))
+    }
+
+    fn detach_import(&self, record: RecordId) -> Option<Owner> {
+        self.release(self.books.with(|books| books.detach_import(record))?)
+    }
+}
+
+impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    fn enter(
+        &self,
+        foreign: &Foreign,
+        place: Place,
+        ready: Option<Mark>,
+        owner: &mut Option<Owner>,
+    ) -> Result<Option<RecordId>> {
+        let request = Request {
+            options: Options::plain(),
+            ..Request::scratch(foreign.len)
+        };
+        let need = self.need(&request, place.heap)?;
+        let ends = place.host.map_or(0, |host| host.addr().get() as u64) | foreign.len;
+        if need.heap.sharing == Sharing::Maintained && !need.heap.align.divides(ends) {
+            // Invalidating a shared line would drop the neighbour's writes, so the host can bounce
+            // only what it wrote itself.
+            let shared = Error::Invalid(
+                "memory that the device has written is imported in whole cache lines",
+            );
+            return ready.map_or(Ok(None), |_| Err(shared));
+        }
+        offer(owner, true, |import| {
+            self.books
+                .with(|books| books.import(&need, place, ready, import))
+        })
+        .map(Some)
+    }
+}
+
+/// Offers the owner to the books, and puts it back if they leave it.
+fn offer<R>(
+    owner: &mut Option<Owner>,
+    registered: bool,
+    enter: impl FnOnce(&mut Option<Import>) -> R,
+) -> R {
+    let mut import = owner.take().map(|owner| Import { owner, registered });
+    let entered = enter(&mut import);
+    *owner = import.map(|import| import.owner);
+    entered
+}

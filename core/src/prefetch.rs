@@ -1,0 +1,304 @@
+//! Moving bytes before they are needed, and advising the driver where they will be.
+#![allow(unsafe_code)]
+
+use bytemuck::Pod;
+
+use crate::backend::{Advice, Advise, Destination, Fault, FaultKind, Place, QueueId};
+use crate::buffer::pending;
+use crate::coherence::Mode;
+use crate::memory::{
+    Access, Acquire, Hints, Inspect, Patience, Queues, Until, Window, Work, engine,
+};
+use crate::{
+    Error, Handle, Hold, Intent, Memory, Operation, Pending, PrefetchStats, Queue, Result, Sharing,
+    Side, Span,
+};
+
+/// What became of a prefetch or of advice. None of these is a failure: the program runs the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hint {
+    /// The prefetch has started, or the advice has been given.
+    Taken,
+    /// The range is empty, or already there.
+    Unneeded,
+    /// The device has no such thing for this memory.
+    Unsupported,
+    /// It could not be done just now, for this reason.
+    Declined(Error),
+}
+
+/// Gives a memory hints. None of them waits for the device.
+///
+/// A mirrored buffer is prefetched by an early transfer of what is stale, and memory that the
+/// driver migrates (CUDA's managed memory, OpenCL's SVM) by the driver. Either follows earlier work
+/// on the range, and later accesses follow it.
+///
+/// ```
+/// # use hetmem_core::{Buffer, Destination, Prefetcher, Queue, Result};
+/// fn run(layers: &[Buffer<f32>], queue: &Queue) -> Result<()> {
+///     let prefetcher = Prefetcher::new(queue.memory());
+///     for (index, layer) in layers.iter().enumerate() {
+///         let weights = layer.device(.., queue)?;
+///         // Launch this layer's kernel here. The next layer is uploaded while it runs.
+///         if let Some(next) = layers.get(index + 1) {
+///             prefetcher.prefetch(next, Destination::Device);
+///         }
+///     }
+///     Ok(())
+/// }
+/// ```
+#[derive(Debug)]
+pub struct Prefetcher<'a, H: Handle = Memory> {
+    handle: &'a H,
+    queue: Option<QueueId>,
+}
+
+mod sealed {
+    use super::Window;
+
+    /// The bytes that a hint is about.
+    #[derive(Debug)]
+    pub enum Subject {
+        Window { memory: usize, window: Window },
+        Foreign { address: u64, len: u64 },
+    }
+
+    pub trait Sealed {
+        fn subject(&self) -> Subject;
+    }
+}
+use sealed::Subject;
+
+/// What a hint can be about: a buffer, a view, or a [`ForeignRange`].
+pub trait Prefetchable: sealed::Sealed {}
+
+impl<T: Pod, K: Hold> Prefetchable for Span<T, K> {}
+
+impl<T: Pod, K: Hold> sealed::Sealed for Span<T, K> {
+    fn subject(&self) -> Subject {
+        Subject::Window {
+            memory: engine(self.memory()).identity(),
+            window: self.window(),
+        }
+    }
+}
+
+/// Memory that the driver migrates, and that another library allocated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ForeignRange {
+    address: u64,
+    len: u64,
+}
+
+impl ForeignRange {
+    /// The `len` bytes at a device address.
+    ///
+    /// # Safety
+    ///
+    /// They are managed memory of each driver that this is given to, and stay allocated while
+    /// this is used and until the prefetches of it have finished.
+    pub const unsafe fn new(address: u64, len: u64) -> Self {
+        Self { address, len }
+    }
+}
+
+impl Prefetchable for ForeignRange {}
+
+impl sealed::Sealed for ForeignRange {
+    fn subject(&self) -> Subject {
+        Subject::Foreign {
+            address: self.address,
+            len: self.len,
+        }
+    }
+}
+
+/// How some bytes can be prefetched.
+enum Means {
+    Transfer(Window),
+    Migration(Window),
+    ForeignMigration(Place, u64),
+}
+
+impl Means {
+    fn len(&self) -> u64 {
+        match *self {
+            Self::Transfer(window) | Self::Migration(window) => window.len(),
+            Self::ForeignMigration(_, len) => len,
+        }
+    }
+}
+
+impl<'a, H: Handle> Prefetcher<'a, H> {
+    /// Prefetches on the memory's own side queues, one for each direction, opened on first use.
+    pub fn new(memory: &'a H) -> Self {
+        Self {
+            handle: memory,
+            queue: None,
+        }
+    }
+
+    /// Prefetches on `queue`, in order with its other work.
+    pub fn on(queue: &'a Queue<H>) -> Self {
+        Self {
+            handle: queue.memory(),
+            queue: Some(queue.id()),
+        }
+    }
+
+    /// Whether `subject` can be prefetched to `to`. Calls no driver.
+    pub fn supports(&self, subject: &dyn Prefetchable, to: Destination) -> bool {
+        matches!(self.means(subject, to), Ok(Some(_)))
+    }
+
+    /// Starts to move `subject` to `to`.
+    pub fn prefetch(&self, subject: &dyn Prefetchable, to: Destination) -> Hint {
+        self.hint(subject, to, |means| self.start(means, to))
+    }
+
+    /// Prefetches each subject, whatever becomes of the others, and returns how many were started.
+    pub fn prefetch_all(&self, subjects: &[&dyn Prefetchable], to: Destination) -> usize {
+        subjects
+            .iter()
+            .filter(|&&subject| self.prefetch(subject, to) == Hint::Taken)
+            .count()
+    }
+
+    /// Advises the driver about memory that it migrates. Drivers apply advice to whole pages, which
+    /// small pooled buffers share. It is withdrawn when the buffer is freed.
+    pub fn advise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
+        self.change_advice(subject, Advise::Set(advice))
+    }
+
+    /// Withdraws advice.
+    pub fn unadvise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
+        self.change_advice(subject, Advise::Unset(advice))
+    }
+
+    /// The end of every prefetch of this memory, on any queue.
+    pub fn finish(&self) -> Pending<impl Operation<Output = ()>> {
+        pending(Ok(None), |awaited, patience| {
+            engine(self.handle).finish_all(Until::Prefetched, awaited, patience)
+        })
+    }
+
+    /// The figures of the whole memory. Polls the queues; never waits.
+    pub fn stats(&self) -> PrefetchStats {
+        engine(self.handle).prefetch_stats()
+    }
+
+    /// Counts an access through a raw pointer that found its bytes prefetched.
+    pub fn record_hit(&self) {
+        engine(self.handle).count_access(true);
+    }
+
+    /// Counts an access through a raw pointer that did not.
+    pub fn record_miss(&self) {
+        engine(self.handle).count_access(false);
+    }
+
+    fn hint(
+        &self,
+        subject: &dyn Prefetchable,
+        to: Destination,
+        give: impl FnOnce(Means) -> Result<Hint>,
+    ) -> Hint {
+        let outcome = self.means(subject, to).and_then(|means| match means {
+            None => Ok(Hint::Unsupported),
+            Some(means) if means.len() == 0 => Ok(Hint::Unneeded),
+            Some(means) => give(means),
+        });
+        match outcome {
+            Ok(hint) => hint,
+            Err(Error::Backend(Fault {
+                kind: FaultKind::Unsupported,
+                ..
+            })) => Hint::Unsupported,
+            Err(error) => Hint::Declined(error),
+        }
+    }
+
+    fn means(&self, subject: &dyn Prefetchable, to: Destination) -> Result<Option<Means>> {
+        let engine = engine(self.handle);
+        let heaps = engine.heaps();
+        match subject.subject() {
+            Subject::Window { memory, .. } if memory != engine.identity() => {
+                Err(Error::OtherMemory)
+            }
+            Subject::Window { window, .. } => {
+                let location = engine.locate(&window);
+                let heap = &heaps[usize::from(location.heap)];
+                Ok(match (heap.sharing, to) {
+                    (_, Destination::Host) if location.intent == Intent::DeviceOnly => None,
+                    (Sharing::Mirrored, Destination::Host | Destination::Device) => {
+                        Some(Means::Transfer(window))
+                    }
+                    // Taking exclusive memory back blocks, so it cannot be started early.
+                    (Sharing::Coherent, _) | (Sharing::Exclusive, Destination::Device)
+                        if heap.migrates =>
+                    {
+                        Some(Means::Migration(window))
+                    }
+                    _ => None,
+                })
+            }
+            Subject::Foreign { address, len } => {
+                let managed = (0..)
+                    .zip(heaps)
+                    .find(|(_, heap)| heap.migrates && heap.sharing == Sharing::Coherent);
+                Ok(managed.map(|(heap, _)| {
+                    Means::ForeignMigration(Place::new(heap, 0).with_address(address), len)
+                }))
+            }
+        }
+    }
+
+    fn start(&self, means: Means, to: Destination) -> Result<Hint> {
+        let engine = engine(self.handle);
+        let side = if to == Destination::Host {
+            Side::Host
+        } else {
+            Side::Device
+        };
+        let queue = self.queue.map_or_else(|| engine.side_queue(side), Ok)?;
+        let (window, work) = match means {
+            Means::Transfer(window) => (window, Work::Transfer),
+            Means::Migration(window) => (window, Work::Migrate(to)),
+            Means::ForeignMigration(at, len) => {
+                // SAFETY: the promise that made the `ForeignRange`.
+                unsafe { engine.migrate_foreign(queue, at, len, to) }?;
+                engine.prefetch_started(engine.fence(queue, &[])?, len, None);
+                return Ok(Hint::Taken);
+            }
+        };
+        let grant = engine.acquire(
+            &Access {
+                window,
+                side,
+                mode: Mode::Read,
+                queue,
+                work,
+            },
+            Patience::Poll,
+        )?;
+        if grant.ticket.is_none() && !grant.transferred {
+            return Ok(Hint::Unneeded);
+        }
+        let subject = (!matches!(to, Destination::Peer(_))).then_some((&window, side));
+        engine.prefetch_started(engine.fence(queue, &[grant.ticket])?, window.len(), subject);
+        Ok(Hint::Taken)
+    }
+
+    fn change_advice(&self, subject: &dyn Prefetchable, change: Advise) -> Hint {
+        let engine = engine(self.handle);
+        self.hint(subject, Destination::Device, |means| match means {
+            Means::Transfer(_) => Ok(Hint::Unsupported),
+            Means::Migration(window) => engine.advise(&window, change).map(|()| Hint::Taken),
+            Means::ForeignMigration(at, len) => {
+                // SAFETY: the promise that made the `ForeignRange`.
+                unsafe { engine.advise_foreign(at, len, change) }.map(|()| Hint::Taken)
+            }
+        })
+    }
+}
