@@ -53,18 +53,10 @@ fn check(cases: &[PathBuf]) -> String {
     }
     fs::create_dir_all(&package).unwrap();
     fs::write(package.join("Cargo.toml"), manifest).unwrap();
-    fs::copy(
-        Path::new(ROOT).join("Cargo.lock"),
-        package.join("Cargo.lock"),
-    )
-    .unwrap();
+    fs::copy(Path::new(ROOT).join("Cargo.lock"), package.join("Cargo.lock")).unwrap();
     let output = Command::new(env!("CARGO"))
         .args(["check", "--examples", "--keep-going", "--offline"])
-        .args([
-            "--message-format=short",
-            "--color=never",
-            "--target-dir=target",
-        ])
+        .args(["--message-format=short", "--color=never", "--target-dir=target"])
         .current_dir(package)
         .output()
         .unwrap();
@@ -84,9 +76,7 @@ fn reported(report: &str, file: &str) -> Errors {
         let mut fields = position.rsplitn(3, ':');
         let (line, path) = (fields.nth(1)?, fields.next()?);
         let code = rest.split(':').next()?.trim_matches(['[', ']']);
-        Path::new(path)
-            .ends_with(file)
-            .then_some((line.parse().ok()?, code.to_owned()))
+        Path::new(path).ends_with(file).then_some((line.parse().ok()?, code.to_owned()))
     };
     report.lines().filter_map(error).collect()
 }

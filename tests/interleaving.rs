@@ -91,13 +91,7 @@ fn a_backend_that_panics_is_lost_and_hangs_nobody() -> Result<()> {
     buffer.fill(.., 7).wait()?;
     before_each_copy(&memory, || panic!("a bug in the backend"));
     assert!(catch_unwind(AssertUnwindSafe(|| buffer.read(..).map(drop))).is_err());
-    assert!(matches!(
-        buffer.read(..),
-        Err(Error::Backend(Fault {
-            kind: FaultKind::Lost,
-            ..
-        }))
-    ));
+    assert!(matches!(buffer.read(..), Err(Error::Backend(Fault { kind: FaultKind::Lost, .. }))));
     Ok(())
 }
 
@@ -117,10 +111,7 @@ fn a_forgotten_or_unfenced_read_guard_does_not_block_a_later_upload() -> Result<
         }
         buffer.write(..)?.fill(3);
         buffer.ensure_on(Side::Device).wait()?;
-        assert_eq!(
-            (sim.counters().bytes_to_device, sim.misuses()),
-            (256, vec![])
-        );
+        assert_eq!((sim.counters().bytes_to_device, sim.misuses()), (256, vec![]));
     }
     Ok(())
 }
@@ -142,10 +133,7 @@ fn an_overlapping_copy_that_says_busy_has_moved_nothing() -> Result<()> {
     let memory = Memory::new(lazy_sim());
     let mut buffer = memory.alloc::<u8>(4)?;
     buffer.copy_from_slice(0, &[1, 2, 3, 4]).wait()?;
-    assert_eq!(
-        buffer.copy_within(..3, 1).try_now(),
-        Err(Error::Busy(Busy::InFlight))
-    );
+    assert_eq!(buffer.copy_within(..3, 1).try_now(), Err(Error::Busy(Busy::InFlight)));
     assert_eq!(buffer.to_vec()?, [1, 2, 3, 4]);
     Ok(())
 }

@@ -19,9 +19,7 @@ fn frames_are_right(sim: &Sim) -> Result<bool> {
     let map = |change: fn(u32) -> u32| {
         move |args: &mut hetmem::sim::KernelArgs<'_>| {
             let (from, to) = (args.input::<u32>(0), args.output::<u32>(1));
-            to.iter_mut()
-                .zip(from)
-                .for_each(|(to, from)| *to = change(*from));
+            to.iter_mut().zip(from).for_each(|(to, from)| *to = change(*from));
         }
     };
 
@@ -30,17 +28,11 @@ fn frames_are_right(sim: &Sim) -> Result<bool> {
         let frame: Vec<u32> = (0..LEN).map(|index| round * LEN + index).collect();
         input.overwrite(..)?.copy_from_slice(&frame);
         sim.launch(
-            &[
-                &input.device(.., &first)?,
-                &tripled.device_overwrite(.., &first)?,
-            ],
+            &[&input.device(.., &first)?, &tripled.device_overwrite(.., &first)?],
             map(|value| value.wrapping_mul(3)),
         )?;
         sim.launch(
-            &[
-                &tripled.device(.., &second)?,
-                &output.device_overwrite(.., &second)?,
-            ],
+            &[&tripled.device(.., &second)?, &output.device_overwrite(.., &second)?],
             map(|value| value.wrapping_add(1)),
         )?;
         let expected: Vec<u32> = frame.iter().map(|value| value * 3 + 1).collect();
@@ -55,10 +47,7 @@ fn assert_wrong_without(step: Omit, profiles: &[Profile]) -> Result<()> {
             let sim = Sim::new(profile, seed);
             // SAFETY: the program holds no slice while it calls the simulator.
             unsafe { sim.omit(step) };
-            assert!(
-                !frames_are_right(&sim)?,
-                "{profile} with seed {seed} hid a missing {step:?}"
-            );
+            assert!(!frames_are_right(&sim)?, "{profile} with seed {seed} hid a missing {step:?}");
         }
     }
     Ok(())

@@ -50,9 +50,7 @@ fn together<T: Send>(
             })
         };
         let threads: Vec<_> = items.into_iter().map(spawn).collect();
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap())
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
     })
 }
 
@@ -62,9 +60,7 @@ fn counting(from: u32, len: usize) -> Vec<u32> {
 
 fn add_on_device(sim: &Sim, buffer: &mut Buffer<u32>, amount: u32, queue: &Queue) -> Result<()> {
     sim.launch(&[&buffer.device_mut(.., queue)?], move |args| {
-        args.output::<u32>(0)
-            .iter_mut()
-            .for_each(|value| *value += amount);
+        args.output::<u32>(0).iter_mut().for_each(|value| *value += amount);
     })
 }
 
@@ -81,9 +77,7 @@ fn readers(sim: &Sim, memory: &Memory, seed: u64) -> Result<()> {
                 shared.overwrite(range)?.copy_from_slice(&stripe);
             } else {
                 let guard = shared.device_overwrite(range, &queue)?;
-                sim.launch(&[&guard], move |args| {
-                    args.output(0).copy_from_slice(&stripe)
-                })?;
+                sim.launch(&[&guard], move |args| args.output(0).copy_from_slice(&stripe))?;
             }
         }
 
@@ -100,10 +94,7 @@ fn readers(sim: &Sim, memory: &Memory, seed: u64) -> Result<()> {
                 }
                 let mut copy = memory.alloc_on::<u32>(&queue, range.len(), Options::plain())?;
                 sim.launch(
-                    &[
-                        &shared.device(range.clone(), &queue)?,
-                        &copy.device_overwrite(.., &queue)?,
-                    ],
+                    &[&shared.device(range.clone(), &queue)?, &copy.device_overwrite(.., &queue)?],
                     |args| args.output::<u32>(1).copy_from_slice(args.input(0)),
                 )?;
                 assert_eq!(copy.to_vec()?, expected[range]);
@@ -125,9 +116,7 @@ fn parts(sim: &Sim, memory: &Memory, _: u64) -> Result<()> {
     let len = THREADS as usize * PART;
     let mut whole = memory.alloc::<u32>(len)?;
     whole.copy_from_slice(0, &counting(0, len)).wait()?;
-    let cuts = (0..THREADS as usize)
-        .rev()
-        .map(|index| whole.split_off(index * PART));
+    let cuts = (0..THREADS as usize).rev().map(|index| whole.split_off(index * PART));
     let mut parts = cuts.collect::<Result<Vec<_>>>()?;
 
     together(&mut parts, |part| {
@@ -151,10 +140,7 @@ fn parts(sim: &Sim, memory: &Memory, _: u64) -> Result<()> {
 /// what is pending soon would not.
 fn churn(sim: &Sim, memory: &Memory, seed: u64) -> Result<()> {
     together(0..THREADS, |thread| {
-        let (mut rng, queue) = (
-            Rng::with_seed(seed << 8 | u64::from(thread)),
-            memory.queue()?,
-        );
+        let (mut rng, queue) = (Rng::with_seed(seed << 8 | u64::from(thread)), memory.queue()?);
         for round in 0..100 {
             let (len, first) = (rng.usize(PART / 2..=PART), thread << 24 | round << 12);
             let mut buffer = match rng.bool() {
@@ -172,10 +158,7 @@ fn churn(sim: &Sim, memory: &Memory, seed: u64) -> Result<()> {
         Ok(())
     })?;
     let stats = memory.stats();
-    assert_eq!(
-        (stats.allocations, stats.frees, stats.failures),
-        (400, 400, 0)
-    );
+    assert_eq!((stats.allocations, stats.frees, stats.failures), (400, 400, 0));
     assert!(stats.device.peak_reserved <= TIGHT_BUDGET);
     Ok(())
 }
@@ -183,10 +166,8 @@ fn churn(sim: &Sim, memory: &Memory, seed: u64) -> Result<()> {
 /// A region for each thread: so one is always empty, or will be, when a thread allocates.
 const TIGHT_BUDGET: u64 = THREADS as u64 * REGION;
 const REGION: u64 = (PART * size_of::<u32>()) as u64;
-const TIGHT: Config = Config::new()
-    .budget(TIGHT_BUDGET)
-    .host_budget(TIGHT_BUDGET)
-    .region_size(REGION);
+const TIGHT: Config =
+    Config::new().budget(TIGHT_BUDGET).host_budget(TIGHT_BUDGET).region_size(REGION);
 
 macro_rules! under_each_lock {
     ($($name:ident: $lock:ty),*) => {$(

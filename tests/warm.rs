@@ -22,11 +22,7 @@ fn warm_allocation_and_drop_call_no_driver_and_allocate_nothing() {
 
         let calls = sim.counters().calls;
         let heap = allocation_counter::measure(|| churn(2));
-        assert_eq!(
-            (sim.counters().calls - calls, heap.count_total),
-            (0, 0),
-            "{profile}"
-        );
+        assert_eq!((sim.counters().calls - calls, heap.count_total), (0, 0), "{profile}");
         assert_eq!(memory.stats().frees, 20_000);
     }
 }

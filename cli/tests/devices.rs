@@ -31,10 +31,7 @@ fn hetmem(arguments: &str, status: i32) -> Value {
 
 #[track_caller]
 fn assert_says(object: &Value, words: &str) {
-    assert!(
-        object["error"].as_str().unwrap().contains(words),
-        "{object}"
-    );
+    assert!(object["error"].as_str().unwrap().contains(words), "{object}");
 }
 
 fn find<'a>(rows: &'a Value, backend: &str) -> &'a Value {
@@ -68,12 +65,7 @@ fn selftest_lists_every_check() {
     assert_eq!(report["backend"], "cpu");
     let checks = report["checks"].as_array().unwrap();
     assert_eq!(checks.len(), hetmem_suite::checks().len());
-    let count = |status: &str| {
-        checks
-            .iter()
-            .filter(|check| check["status"] == status)
-            .count()
-    };
+    let count = |status: &str| checks.iter().filter(|check| check["status"] == status).count();
     assert_eq!(count("passed") + count("skipped"), checks.len());
     assert!(count("passed") > count("skipped"));
     assert!(report["benchmarks"][0]["value"].as_f64().unwrap() > 0.0);

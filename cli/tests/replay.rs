@@ -81,10 +81,7 @@ fn generated_traces_get_disjoint_places_in_a_tight_arena() {
             })
             .collect();
         let text = rows.iter().map(|[a, b, c, d]| format!("{a},{b},{c},{d}\n"));
-        let folder = Folder::with(&format!(
-            "id,lower,upper,size\n{}",
-            text.collect::<String>()
-        ));
+        let folder = Folder::with(&format!("id,lower,upper,size\n{}", text.collect::<String>()));
         let found = folder.json(&format!("t.csv --align {align} --placements out.csv"), 0);
         let arena = found["arena_bytes"].as_u64().unwrap();
 
@@ -94,17 +91,11 @@ fn generated_traces_get_disjoint_places_in_a_tight_arena() {
         assert!(placed.iter().map(|row| &row[..4]).eq(&rows));
         let mut peak = 0;
         for time in 0..130 {
-            let live = placed
-                .iter()
-                .filter(|r| r[1] <= time && time < r[2] && r[3] > 0);
+            let live = placed.iter().filter(|r| r[1] <= time && time < r[2] && r[3] > 0);
             let mut spans: Vec<_> = live.map(|row| (row[4], row[4] + row[3])).collect();
             spans.sort_unstable();
             assert!(spans.is_sorted_by(|below, above| below.1 <= above.0));
-            assert!(
-                spans
-                    .iter()
-                    .all(|&(start, end)| start % align == 0 && end <= arena)
-            );
+            assert!(spans.iter().all(|&(start, end)| start % align == 0 && end <= arena));
             peak = peak.max(spans.iter().map(|(start, end)| end - start).sum::<u64>());
         }
         assert_eq!(found["peak_bytes"], peak);
@@ -169,29 +160,18 @@ fn the_input_is_never_overwritten() {
     fs::hard_link(folder.path("t.csv"), folder.path("link.csv")).unwrap();
     folder.json("t.csv --placements ./t.csv", 2);
     folder.json("t.csv --placements link.csv", 2);
-    json_of(
-        folder
-            .replay("- --placements t.csv")
-            .stdin(folder.trace_as_stdin()),
-        2,
-    );
+    json_of(folder.replay("- --placements t.csv").stdin(folder.trace_as_stdin()), 2);
     assert_eq!(folder.read("t.csv"), SMALL);
 }
 
 #[test]
 fn a_closed_pipe_changes_no_exit_status() {
     let folder = Folder::with(SMALL);
-    for (arguments, status) in [
-        ("t.csv --json", 0),
-        ("t.csv --placements -", 0),
-        ("t.csv --arena 1", 1),
-    ] {
+    for (arguments, status) in
+        [("t.csv --json", 0), ("t.csv --placements -", 0), ("t.csv --arena 1", 1)]
+    {
         let closed = || Stdio::from(io::pipe().unwrap().1);
-        let exit = folder
-            .replay(arguments)
-            .stdout(closed())
-            .stderr(closed())
-            .status();
+        let exit = folder.replay(arguments).stdout(closed()).stderr(closed()).status();
         assert_eq!(exit.unwrap().code(), Some(status), "{arguments}");
     }
 }

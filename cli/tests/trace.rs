@@ -32,16 +32,7 @@ fn assert_refused(result: Result<Trace, Error>, line: usize, cause: &str) {
 #[test]
 fn frees_come_first_and_equal_starts_keep_file_order() {
     let trace = rows("late,5,9,1\nb,-2,5,10\na,-2,6,20\nc,5,6,4\n").unwrap();
-    let order = [
-        Alloc(1),
-        Alloc(2),
-        Free(1),
-        Alloc(0),
-        Alloc(3),
-        Free(2),
-        Free(3),
-        Free(0),
-    ];
+    let order = [Alloc(1), Alloc(2), Free(1), Alloc(0), Alloc(3), Free(2), Free(3), Free(0)];
     assert_eq!(trace.events(), order);
     assert_eq!((trace.peak_bytes(), trace.peak_blocks()), (30, 3));
 }
@@ -100,9 +91,7 @@ fn whole_numbers_in_any_spelling() {
         ("1.024e3", "1.048576000000E+06"),
         ("+01024", "=\"1048576\""),
     ] {
-        assert_reads_as_plain(format!(
-            "id;lower;upper;size\ncafé;0;2;{small}\n007;1;3;{large}\n"
-        ));
+        assert_reads_as_plain(format!("id;lower;upper;size\ncafé;0;2;{small}\n007;1;3;{large}\n"));
     }
     assert_eq!(rows("a,0,1,\"1,024\"").unwrap().peak_bytes(), 1024);
 }
@@ -122,11 +111,7 @@ fn doubtful_numbers_are_refused() {
         ("-1", "negative"),
         ("", "size is empty"),
     ] {
-        assert_refused(
-            parse(format!("id;lower;upper;size\na;0;1;{cell}\n")),
-            2,
-            cause,
-        );
+        assert_refused(parse(format!("id;lower;upper;size\na;0;1;{cell}\n")), 2, cause);
     }
     assert_refused(rows("a,0,1,1.000"), 2, "ambiguous");
     assert_refused(rows("a,0.0,1.0,1.024"), 2, "not a whole number");
@@ -139,11 +124,7 @@ fn bad_rows_are_named_by_line() {
     assert_refused(rows("a,0,1"), 2, "size is missing");
     assert_refused(rows("a,0,1,1,024"), 2, "needs quotes");
     assert_refused(rows("a,0,1,18446744073709551615\nb,0,1,1"), 3, "overflow");
-    assert_refused(
-        rows("\"a\r\nb\",0,1,1\r\n\r\n\r\nc,x,1,1"),
-        6,
-        "lower \"x\"",
-    );
+    assert_refused(rows("\"a\r\nb\",0,1,1\r\n\r\n\r\nc,x,1,1"), 6, "lower \"x\"");
     assert_refused(rows("a,0,1,1\nb,0,1,\0\0"), 3, "NUL");
     let unclosed = "title\nid,lower,upper,size,note\na,0,1,1,\"oops\nb,0,1,1,\n";
     assert_refused(parse(unclosed), 3, "never closed");
@@ -152,26 +133,15 @@ fn bad_rows_are_named_by_line() {
 #[test]
 fn rows_that_only_look_like_blocks_are_refused() {
     assert_refused(rows("a,1,4,10\nb,2,5,20\nTotal,3,9,30"), 4, "totals");
-    assert_eq!(
-        rows("a,1,4,10\nb,2,5,20\nsum,3,6,30").unwrap().peak_bytes(),
-        60
-    );
-    assert_refused(
-        parse("id,lower,upper,size,note\na,0,1,1,024,"),
-        2,
-        "needs quotes",
-    );
+    assert_eq!(rows("a,1,4,10\nb,2,5,20\nsum,3,6,30").unwrap().peak_bytes(), 60);
+    assert_refused(parse("id,lower,upper,size,note\na,0,1,1,024,"), 2, "needs quotes");
 }
 
 #[test]
 fn bad_headers_are_explained() {
     assert_refused(parse(""), 1, "empty");
     assert_refused(parse("a,0,1,1\n"), 1, "no header");
-    assert_refused(
-        parse("title\nid;lower;upper;size (KB)\n"),
-        2,
-        "no column size",
-    );
+    assert_refused(parse("title\nid;lower;upper;size (KB)\n"), 2, "no column size");
     assert_refused(parse("id,lower,upper,size,Size\n"), 1, "two columns");
     assert!(parse([0x1f, 0x8b, 8]).unwrap_err().cause.contains("gzip"));
 }
@@ -180,10 +150,7 @@ fn bad_headers_are_explained() {
 fn placements_keep_other_columns_and_defuse_formulas() {
     let text = "size;offset;@note;id;lower;upper;\n8;99;a,b;=1+1;-1;1;\n8;99;-x;-5;0;1;\n";
     let mut out = Vec::new();
-    parse(text)
-        .unwrap()
-        .write_placements(&[0, 8], &mut out)
-        .unwrap();
+    parse(text).unwrap().write_placements(&[0, 8], &mut out).unwrap();
     assert_eq!(
         String::from_utf8(out).unwrap(),
         "id,lower,upper,size,'@note,offset\n'=1+1,-1,1,8,\"a,b\",0\n-5,0,1,8,'-x,8\n"

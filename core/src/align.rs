@@ -14,11 +14,7 @@ impl Align {
 
     /// An alignment of `bytes`, or `None` unless that is a power of two.
     pub const fn new(bytes: u64) -> Option<Self> {
-        if bytes.is_power_of_two() {
-            Some(Self::at_least(bytes))
-        } else {
-            None
-        }
+        if bytes.is_power_of_two() { Some(Self::at_least(bytes)) } else { None }
     }
 
     /// The smallest alignment of at least `bytes`, or 2⁶³ if there is none.

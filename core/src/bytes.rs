@@ -55,11 +55,7 @@ impl Bytes {
     /// The granules that the range covers wholly, in a buffer whose last granule stops at `limit`.
     #[inline]
     pub fn inward(self, granule: Align, limit: u64) -> Self {
-        let end = if self.end == limit {
-            limit
-        } else {
-            granule.floor(self.end)
-        };
+        let end = if self.end == limit { limit } else { granule.floor(self.end) };
         let start = granule.ceil(self.start).unwrap_or(self.end).min(self.end);
         Self::new(start, end.max(start))
     }

@@ -160,14 +160,11 @@ pub enum Table {
 
 impl Error {
     pub(crate) fn unless_multiple(what: &'static str, bytes: u64, multiple: u64) -> Result<()> {
-        bytes
-            .is_multiple_of(multiple)
-            .then_some(())
-            .ok_or(Self::Misaligned {
-                what,
-                bytes,
-                multiple,
-            })
+        bytes.is_multiple_of(multiple).then_some(()).ok_or(Self::Misaligned {
+            what,
+            bytes,
+            multiple,
+        })
     }
 }
 
@@ -192,36 +189,16 @@ impl fmt::Display for Error {
             }
             Self::ShapeOverflow { axis } => write!(f, "the shape's size overflows at axis {axis}"),
             Self::OutOfRange { start, end, len } => {
-                write!(
-                    f,
-                    "the range {start}..{end} does not lie within {len} elements"
-                )
+                write!(f, "the range {start}..{end} does not lie within {len} elements")
             }
             Self::OutsideAxis { axis, index, len } => {
-                write!(
-                    f,
-                    "index {index} is outside axis {axis}, whose length is {len}"
-                )
+                write!(f, "index {index} is outside axis {axis}, whose length is {len}")
             }
-            Self::Misaligned {
-                what,
-                bytes,
-                multiple,
-            } => {
-                write!(
-                    f,
-                    "{what} is {bytes} B, which is not a multiple of {multiple} B"
-                )
+            Self::Misaligned { what, bytes, multiple } => {
+                write!(f, "{what} is {bytes} B, which is not a multiple of {multiple} B")
             }
-            Self::NoSuchMemory {
-                intent,
-                required,
-                unmet,
-            } => {
-                write!(
-                    f,
-                    "this device has no memory with {unmet} (asked for {intent:?}"
-                )?;
+            Self::NoSuchMemory { intent, required, unmet } => {
+                write!(f, "this device has no memory with {unmet} (asked for {intent:?}")?;
                 for (name, _) in required.iter_names() {
                     write!(f, ", {name}")?;
                 }
@@ -250,19 +227,13 @@ impl fmt::Display for Error {
 impl Shortage {
     /// Bytes of the budget that are neither used nor pending.
     pub const fn free(&self) -> u64 {
-        self.total
-            .saturating_sub(self.used)
-            .saturating_sub(self.pending)
+        self.total.saturating_sub(self.used).saturating_sub(self.pending)
     }
 }
 
 impl fmt::Display for Shortage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "out of memory for {} B in heap `{}`: ",
-            self.requested, self.heap
-        )?;
+        write!(f, "out of memory for {} B in heap `{}`: ", self.requested, self.heap)?;
         match self.cause {
             Cause::Budget => f.write_str("the budget has too little left"),
             Cause::Fragmentation => f.write_str("the free memory is fragmented"),

@@ -77,10 +77,7 @@ impl<T: Pod, K: Hold> Prefetchable for Span<T, K> {}
 
 impl<T: Pod, K: Hold> sealed::Sealed for Span<T, K> {
     fn subject(&self) -> Subject {
-        Subject::Window {
-            memory: engine(self.memory()).identity(),
-            window: self.window(),
-        }
+        Subject::Window { memory: engine(self.memory()).identity(), window: self.window() }
     }
 }
 
@@ -107,10 +104,7 @@ impl Prefetchable for ForeignRange {}
 
 impl sealed::Sealed for ForeignRange {
     fn subject(&self) -> Subject {
-        Subject::Foreign {
-            address: self.address,
-            len: self.len,
-        }
+        Subject::Foreign { address: self.address, len: self.len }
     }
 }
 
@@ -133,18 +127,12 @@ impl Means {
 impl<'a, H: Handle> Prefetcher<'a, H> {
     /// Prefetches on the memory's own side queues, one for each direction, opened on first use.
     pub fn new(memory: &'a H) -> Self {
-        Self {
-            handle: memory,
-            queue: None,
-        }
+        Self { handle: memory, queue: None }
     }
 
     /// Prefetches on `queue`, in order with its other work.
     pub fn on(queue: &'a Queue<H>) -> Self {
-        Self {
-            handle: queue.memory(),
-            queue: Some(queue.id()),
-        }
+        Self { handle: queue.memory(), queue: Some(queue.id()) }
     }
 
     /// Whether `subject` can be prefetched to `to`. Calls no driver.
@@ -159,10 +147,7 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
 
     /// Prefetches each subject, whatever becomes of the others, and returns how many were started.
     pub fn prefetch_all(&self, subjects: &[&dyn Prefetchable], to: Destination) -> usize {
-        subjects
-            .iter()
-            .filter(|&&subject| self.prefetch(subject, to) == Hint::Taken)
-            .count()
+        subjects.iter().filter(|&&subject| self.prefetch(subject, to) == Hint::Taken).count()
     }
 
     /// Advises the driver about memory that it migrates. Drivers apply advice to whole pages, which
@@ -211,10 +196,7 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
         });
         match outcome {
             Ok(hint) => hint,
-            Err(Error::Backend(Fault {
-                kind: FaultKind::Unsupported,
-                ..
-            })) => Hint::Unsupported,
+            Err(Error::Backend(Fault { kind: FaultKind::Unsupported, .. })) => Hint::Unsupported,
             Err(error) => Hint::Declined(error),
         }
     }
@@ -256,11 +238,7 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
 
     fn start(&self, means: Means, to: Destination) -> Result<Hint> {
         let engine = engine(self.handle);
-        let side = if to == Destination::Host {
-            Side::Host
-        } else {
-            Side::Device
-        };
+        let side = if to == Destination::Host { Side::Host } else { Side::Device };
         let queue = self.queue.map_or_else(|| engine.side_queue(side), Ok)?;
         let (window, work) = match means {
             Means::Transfer(window) => (window, Work::Transfer),
@@ -272,16 +250,8 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
                 return Ok(Hint::Taken);
             }
         };
-        let grant = engine.acquire(
-            &Access {
-                window,
-                side,
-                mode: Mode::Read,
-                queue,
-                work,
-            },
-            Patience::Poll,
-        )?;
+        let grant = engine
+            .acquire(&Access { window, side, mode: Mode::Read, queue, work }, Patience::Poll)?;
         if grant.ticket.is_none() && !grant.transferred {
             return Ok(Hint::Unneeded);
         }

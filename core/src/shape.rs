@@ -25,16 +25,10 @@ impl Shape {
         // Empty axes are left out of the check, so that every stride fits as well.
         let mut product: usize = 1;
         for (axis, &length) in lengths.iter().enumerate() {
-            product = product
-                .checked_mul(length.max(1))
-                .ok_or(Error::ShapeOverflow { axis })?;
+            product = product.checked_mul(length.max(1)).ok_or(Error::ShapeOverflow { axis })?;
         }
         let len = if lengths.contains(&0) { 0 } else { product };
-        Ok(Self {
-            axes,
-            rank: lengths.len() as u8,
-            len,
-        })
+        Ok(Self { axes, rank: lengths.len() as u8, len })
     }
 
     /// The length of each axis, outermost first.

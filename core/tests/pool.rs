@@ -27,11 +27,7 @@ fn alignment_is_absolute() {
         let start = pool.alloc_aligned(2048, 64).unwrap().start();
         assert!(start.is_multiple_of(64) && start >= 0x1040);
     }
-    assert_eq!(
-        pool.alloc(48).unwrap().start(),
-        0x1010,
-        "the padding stays free"
-    );
+    assert_eq!(pool.alloc(48).unwrap().start(), 0x1010, "the padding stays free");
     for align in [0, 48] {
         let error = Some(PoolError::BadAlignment { align });
         assert_eq!(pool.alloc_aligned(2048, align).err(), error);
@@ -63,10 +59,7 @@ fn the_whole_address_space_is_one_region() {
     assert_eq!(pool.alloc(1).unwrap().range(), u64::MAX - 1..u64::MAX);
     pool.free(most).unwrap();
     assert_eq!(pool.alloc(1).unwrap().start(), 0);
-    assert_eq!(
-        pool.alloc_aligned(1 << 62, 1 << 63).unwrap().start(),
-        1 << 63
-    );
+    assert_eq!(pool.alloc_aligned(1 << 62, 1 << 63).unwrap().start(), 1 << 63);
     assert_eq!(pool.validate(), Ok(()));
 }
 
@@ -101,16 +94,10 @@ fn a_new_region_serves_an_aligned_request_past_any_number_of_near_misses() {
         let mut slots = slots(200);
         let mut pool = pool_over(&mut slots, 256, 256..256 + 100 * 4096);
         let blocks: Vec<_> = (0..100).map(|_| pool.alloc(4096).unwrap()).collect();
-        blocks
-            .iter()
-            .step_by(2)
-            .for_each(|&block| pool.free(block).unwrap());
+        blocks.iter().step_by(2).for_each(|&block| pool.free(block).unwrap());
         assert!(pool.alloc_aligned(4096, 4096).is_err());
         pool.add_region(region.clone()).unwrap();
-        assert_eq!(
-            pool.alloc_aligned(4096, 4096).unwrap().range().end,
-            region.end
-        );
+        assert_eq!(pool.alloc_aligned(4096, 4096).unwrap().range().end, region.end);
     }
 }
 
@@ -119,22 +106,13 @@ fn fragmentation_is_told_from_exhaustion() {
     let mut slots = slots(64);
     let mut pool = pool_over(&mut slots, 256, 0..64 * MIB);
     let blocks: Vec<_> = (0..64).map(|_| pool.alloc(MIB).unwrap()).collect();
-    assert_eq!(
-        pool.alloc(1).unwrap_err().to_string(),
-        "out of bytes: 1 B requested, 0 B free"
-    );
-    blocks
-        .iter()
-        .step_by(2)
-        .for_each(|&block| pool.free(block).unwrap());
+    assert_eq!(pool.alloc(1).unwrap_err().to_string(), "out of bytes: 1 B requested, 0 B free");
+    blocks.iter().step_by(2).for_each(|&block| pool.free(block).unwrap());
     assert_eq!(
         pool.alloc(2 * MIB).unwrap_err().to_string(),
         "fragmented: 2097152 B requested, 33554432 B free, largest block 1048576 B"
     );
-    blocks[1..]
-        .iter()
-        .step_by(2)
-        .for_each(|&block| pool.free(block).unwrap());
+    blocks[1..].iter().step_by(2).for_each(|&block| pool.free(block).unwrap());
     assert!(pool.alloc(64 * MIB).is_ok());
 }
 
@@ -143,17 +121,8 @@ fn empty_blocks_take_nothing() {
     let mut pool = Pool::new(&mut [], 256).unwrap();
     assert_eq!(pool.alloc_aligned(0, 4096), Ok(Block::EMPTY));
     assert_eq!(pool.free(Block::EMPTY), Ok(()));
-    assert_eq!(
-        pool.alloc(1),
-        Err(PoolError::OutOfBytes {
-            requested: 1,
-            free: 0
-        })
-    );
-    assert_eq!(
-        (pool.stats(), pool.validate()),
-        (Default::default(), Ok(()))
-    );
+    assert_eq!(pool.alloc(1), Err(PoolError::OutOfBytes { requested: 1, free: 0 }));
+    assert_eq!((pool.stats(), pool.validate()), (Default::default(), Ok(())));
 }
 
 #[test]
@@ -177,40 +146,19 @@ fn handles_of_another_pool_are_refused() {
     let mut other = Pool::new(&mut theirs, 256).unwrap();
     let region = other.add_region(MIB..2 * MIB).unwrap();
     let (_kept, foreign) = (pool.alloc(256).unwrap(), other.alloc(256).unwrap());
-    assert_eq!(
-        pool.free(foreign),
-        Err(PoolError::StaleBlock { start: MIB })
-    );
-    assert_eq!(
-        pool.release_region(region),
-        Err(PoolError::StaleRegion { start: MIB })
-    );
+    assert_eq!(pool.free(foreign), Err(PoolError::StaleBlock { start: MIB }));
+    assert_eq!(pool.release_region(region), Err(PoolError::StaleRegion { start: MIB }));
 }
 
 #[test]
 fn adjacent_regions_stay_apart() {
     let mut slots = slots(1);
     let mut pool = pool_over(&mut slots, 256, 1..4097);
-    assert_eq!(
-        pool.add_region(3840..8192),
-        Err(PoolError::Overlap {
-            start: 256,
-            end: 4096
-        })
-    );
-    assert_eq!(
-        pool.add_region(4097..4352),
-        Err(PoolError::EmptyRegion {
-            start: 4097,
-            end: 4352
-        })
-    );
+    assert_eq!(pool.add_region(3840..8192), Err(PoolError::Overlap { start: 256, end: 4096 }));
+    assert_eq!(pool.add_region(4097..4352), Err(PoolError::EmptyRegion { start: 4097, end: 4352 }));
     pool.add_region(4096..8192).unwrap();
     assert_eq!((pool.stats().free, pool.stats().largest), (7936, 4096));
-    assert!(matches!(
-        pool.alloc(4097),
-        Err(PoolError::Fragmented { .. })
-    ));
+    assert!(matches!(pool.alloc(4097), Err(PoolError::Fragmented { .. })));
 }
 
 #[test]
@@ -223,11 +171,8 @@ fn slots_needed_is_exactly_enough() {
         let outcome = pool
             .add_region(1..MIB)
             .and_then(|_| (0..10).try_for_each(|_| pool.alloc_aligned(1, 2).map(drop)));
-        let expected = if count < needed {
-            Err(PoolError::OutOfSlots { slots: count })
-        } else {
-            Ok(())
-        };
+        let expected =
+            if count < needed { Err(PoolError::OutOfSlots { slots: count }) } else { Ok(()) };
         assert_eq!((outcome, pool.validate()), (expected, Ok(())));
     }
 }

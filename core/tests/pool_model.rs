@@ -36,11 +36,7 @@ impl Model {
     }
 
     fn widest_gap(&self) -> u64 {
-        self.gaps()
-            .iter()
-            .map(|gap| gap.end - gap.start)
-            .max()
-            .unwrap_or(0)
+        self.gaps().iter().map(|gap| gap.end - gap.start).max().unwrap_or(0)
     }
 }
 
@@ -97,11 +93,8 @@ impl Run<'_> {
 
     fn request(&mut self) -> (u64, u64) {
         let bits = self.rng.u32(..self.setting.span_bits - 4);
-        let align_bits = if self.rng.bool() {
-            0
-        } else {
-            self.rng.u32(..self.setting.span_bits - 4)
-        };
+        let align_bits =
+            if self.rng.bool() { 0 } else { self.rng.u32(..self.setting.span_bits - 4) };
         (self.rng.u64(1..=1 << bits), 1 << align_bits)
     }
 
@@ -113,12 +106,7 @@ impl Run<'_> {
                 let Range { start, end } = block.range();
                 assert_eq!(block.size(), rounded);
                 assert_eq!(start % align.max(self.setting.granule), 0);
-                assert!(
-                    self.model
-                        .gaps()
-                        .iter()
-                        .any(|gap| gap.start <= start && end <= gap.end)
-                );
+                assert!(self.model.gaps().iter().any(|gap| gap.start <= start && end <= gap.end));
                 self.model.blocks.insert(start, end);
                 self.live.push(block);
                 self.granted += 1;
@@ -132,15 +120,8 @@ impl Run<'_> {
                 assert_eq!((requested, free), (size, self.model.free()));
                 assert!(rounded > free);
             }
-            PoolError::Fragmented {
-                requested,
-                free,
-                largest,
-            } => {
-                assert_eq!(
-                    (requested, free, largest),
-                    (size, self.model.free(), before.largest)
-                );
+            PoolError::Fragmented { requested, free, largest } => {
+                assert_eq!((requested, free, largest), (size, self.model.free(), before.largest));
                 assert!(rounded <= free);
                 let padded = rounded + align.saturating_sub(self.setting.granule);
                 assert!(padded > largest);
@@ -176,20 +157,12 @@ impl Run<'_> {
         }
         for &region in &self.released {
             let start = region.start();
-            assert_eq!(
-                self.pool.release_region(region),
-                Err(PoolError::StaleRegion { start })
-            );
+            assert_eq!(self.pool.release_region(region), Err(PoolError::StaleRegion { start }));
         }
     }
 
     fn add_region(&mut self) {
-        let Setting {
-            granule,
-            base,
-            span_bits,
-            ..
-        } = self.setting;
+        let Setting { granule, base, span_bits, .. } = self.setting;
         let from = match self.rng.choice(&self.regions) {
             Some(neighbour) if self.rng.bool() => neighbour.range().end,
             _ => base + self.rng.u64(..1 << span_bits),
@@ -197,11 +170,7 @@ impl Run<'_> {
         let to = from.saturating_add(self.rng.u64(..1 << (span_bits - 2)));
         let start = from.checked_next_multiple_of(granule).unwrap_or(u64::MAX);
         let end = to - to % granule;
-        let overlaps = self
-            .model
-            .regions
-            .iter()
-            .any(|(&s, &e)| s < end && start < e);
+        let overlaps = self.model.regions.iter().any(|(&s, &e)| s < end && start < e);
         match self.pool.add_region(from..to) {
             Ok(region) => {
                 assert!(start < end && !overlaps);
@@ -232,10 +201,7 @@ impl Run<'_> {
         let region = self.regions[position];
         let start = region.start();
         if self.model.blocks.range(region.range()).next().is_some() {
-            assert_eq!(
-                self.pool.release_region(region),
-                Err(PoolError::RegionInUse { start })
-            );
+            assert_eq!(self.pool.release_region(region), Err(PoolError::RegionInUse { start }));
         } else {
             assert_eq!(self.pool.release_region(region), Ok(()));
             self.model.regions.remove(&start);
@@ -277,50 +243,25 @@ fn check(setting: Setting) {
 
 #[test]
 fn firmware_sized_regions() {
-    check(Setting {
-        granule: 32,
-        base: 0x2400_0000,
-        span_bits: 16,
-        slots: ENOUGH,
-    });
+    check(Setting { granule: 32, base: 0x2400_0000, span_bits: 16, slots: ENOUGH });
 }
 
 #[test]
 fn tiny_regions_at_address_zero() {
-    check(Setting {
-        granule: 1,
-        base: 0,
-        span_bits: 9,
-        slots: ENOUGH,
-    });
+    check(Setting { granule: 1, base: 0, span_bits: 9, slots: ENOUGH });
 }
 
 #[test]
 fn exabytes_by_the_byte() {
-    check(Setting {
-        granule: 1,
-        base: 0,
-        span_bits: 63,
-        slots: ENOUGH,
-    });
+    check(Setting { granule: 1, base: 0, span_bits: 63, slots: ENOUGH });
 }
 
 #[test]
 fn the_top_of_the_address_space() {
-    check(Setting {
-        granule: 256,
-        base: u64::MAX << 20,
-        span_bits: 20,
-        slots: ENOUGH,
-    });
+    check(Setting { granule: 256, base: u64::MAX << 20, span_bits: 20, slots: ENOUGH });
 }
 
 #[test]
 fn too_few_slots() {
-    check(Setting {
-        granule: 64,
-        base: 4096,
-        span_bits: 20,
-        slots: 20,
-    });
+    check(Setting { granule: 64, base: 4096, span_bits: 20, slots: 20 });
 }

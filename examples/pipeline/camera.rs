@@ -17,9 +17,7 @@ pub fn check(frame: u32, image: &[u8]) -> Result<()> {
     for (index, &found) in image.iter().enumerate() {
         let expected = luma(pixel(frame, index));
         if found != expected {
-            return Err(
-                format!("pixel {index} of frame {frame} is {found}, not {expected}").into(),
-            );
+            return Err(format!("pixel {index} of frame {frame} is {found}, not {expected}").into());
         }
     }
     Ok(())

@@ -44,10 +44,7 @@ fn stream(memory: &Memory, kernel: &dyn Greyscale, frames: u32, pixels: usize) -
         camera::capture(frame, &mut colour.overwrite(..)?);
 
         // The guards bring the device what it lacks, and fence the kernel when they are dropped.
-        kernel.launch(
-            &colour.device(.., queue)?,
-            &mut grey.device_overwrite(.., queue)?,
-        )?;
+        kernel.launch(&colour.device(.., queue)?, &mut grey.device_overwrite(.., queue)?)?;
         in_flight.push_back((frame, grey));
 
         // The kernel may still be reading this. The pool will not reuse it until that is over.
@@ -88,10 +85,7 @@ fn run() -> Result<()> {
         out,
         "frames   {FRAMES} of {WIDTH}x{HEIGHT}, {IN_FLIGHT} in flight, every pixel correct"
     )?;
-    writeln!(
-        out,
-        "rate     {rate:.0} frames/s, including capture and checking"
-    )?;
+    writeln!(out, "rate     {rate:.0} frames/s, including capture and checking")?;
     writeln!(
         out,
         "moved    {} to the device, {} to the host",

@@ -26,12 +26,7 @@ const LINE: Align = Align::at_least(if cfg!(target_arch = "s390x") {
 pub(crate) const PAGE: Align = Align::at_least(4096);
 
 const HEAPS: [Heap; 1] = [Heap::new("host", Sharing::Coherent, LINE)
-    .serving(&[
-        Intent::Plain,
-        Intent::Pinned,
-        Intent::Unified,
-        Intent::DeviceOnly,
-    ])
+    .serving(&[Intent::Plain, Intent::Pinned, Intent::Unified, Intent::DeviceOnly])
     .with_flags(Flags::MAPPED.union(Flags::HOST_CACHED))
     .with_largest_region(PAGE.floor(isize::MAX as u64 - PAGE.bytes()))];
 
@@ -48,9 +43,7 @@ pub struct Cpu {
 impl Cpu {
     /// A device whose capacity is the machine's memory.
     pub fn new() -> Self {
-        Self {
-            capacity: machine_memory(),
-        }
+        Self { capacity: machine_memory() }
     }
 }
 
@@ -105,15 +98,9 @@ pub fn output<'a, T: Pod, H: Handle>(guard: &'a mut DeviceMut<'_, T, H>) -> Resu
 fn elements<T: Pod, H: Handle, const WRITES: bool>(
     guard: &DeviceGuard<'_, T, H, WRITES>,
 ) -> Result<NonNull<[T]>> {
-    guard
-        .memory()
-        .backend_as::<Cpu>()
-        .ok_or(Error::OtherMemory)?;
+    guard.memory().backend_as::<Cpu>().ok_or(Error::OtherMemory)?;
     // Only an empty range has no pointer.
-    let start = guard
-        .place()
-        .host
-        .map_or(NonNull::dangling(), NonNull::cast);
+    let start = guard.place().host.map_or(NonNull::dangling(), NonNull::cast);
     Ok(NonNull::slice_from_raw_parts(start, guard.len()))
 }
 

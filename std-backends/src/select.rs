@@ -44,9 +44,7 @@ impl Selector {
     pub fn open(self, config: Config) -> Result<Memory> {
         Ok(match self {
             Self::Best => {
-                return Self::OpenCl
-                    .open(config)
-                    .or_else(|_| Self::Cpu.open(config));
+                return Self::OpenCl.open(config).or_else(|_| Self::Cpu.open(config));
             }
             Self::Cpu => Memory::with_config(Cpu::new(), config),
             Self::Sim(profile) => Memory::with_config(Sim::new(profile, 0), config),
@@ -65,9 +63,7 @@ impl Selector {
 fn disabled(backend: &'static str) -> hetmem_core::Error {
     use hetmem_core::backend::{Fault, FaultKind};
 
-    Fault::new(FaultKind::Absent, backend)
-        .because("its feature is off in this build", 0)
-        .into()
+    Fault::new(FaultKind::Absent, backend).because("its feature is off in this build", 0).into()
 }
 
 impl fmt::Display for Selector {
@@ -87,10 +83,7 @@ impl FromStr for Selector {
 
     fn from_str(name: &str) -> Result<Self, UnknownBackend> {
         let named = |selector: &Self| selector.to_string().eq_ignore_ascii_case(name.trim());
-        Self::all()
-            .chain([Self::Best])
-            .find(named)
-            .ok_or_else(|| UnknownBackend(name.to_owned()))
+        Self::all().chain([Self::Best]).find(named).ok_or_else(|| UnknownBackend(name.to_owned()))
     }
 }
 

@@ -142,10 +142,7 @@ impl<E: Event> State<E> {
     }
 
     fn oldest_is_done(&mut self) -> Result<bool, Fault> {
-        let done = self
-            .pending
-            .front()
-            .map_or(Ok(false), |event| event.is_done());
+        let done = self.pending.front().map_or(Ok(false), |event| event.is_done());
         done.map_err(|fault| self.lose(fault))
     }
 

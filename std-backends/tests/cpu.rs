@@ -13,12 +13,7 @@ fn one_unpinned_heap_serves_everything() {
     let [heap] = cpu.heaps() else {
         panic!("there is one heap");
     };
-    for intent in [
-        Intent::Plain,
-        Intent::Pinned,
-        Intent::Unified,
-        Intent::DeviceOnly,
-    ] {
+    for intent in [Intent::Plain, Intent::Pinned, Intent::Unified, Intent::DeviceOnly] {
         assert!(heap.serves(intent));
     }
     assert!(heap.align.bytes() >= 64);

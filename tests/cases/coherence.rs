@@ -8,11 +8,9 @@ use crate::{MIB, Rig};
 #[test]
 fn shared_dram_copies_nothing_and_a_discrete_device_copies_each_frame_once() -> Result<()> {
     const FRAME: usize = 6_220_800;
-    for (profile, copied) in [
-        (Profile::Jetson, 0),
-        (Profile::Coherent, 0),
-        (Profile::Discrete, 622_080_000),
-    ] {
+    for (profile, copied) in
+        [(Profile::Jetson, 0), (Profile::Coherent, 0), (Profile::Discrete, 622_080_000)]
+    {
         let Rig { sim, memory } = &Rig::new(profile, 2);
         let queue = memory.queue()?;
         let mut frame = memory.alloc::<u8>(FRAME)?;
@@ -24,18 +22,12 @@ fn shared_dram_copies_nothing_and_a_discrete_device_copies_each_frame_once() -> 
                 frame.device(FRAME - 1.., &queue)?,
                 last_pixels.device_mut(number..=number, &queue)?,
             );
-            sim.launch(&[&pixel, &seen], |args| {
-                args.output::<u8>(1)[0] = args.input::<u8>(0)[0]
-            })?;
+            sim.launch(&[&pixel, &seen], |args| args.output::<u8>(1)[0] = args.input::<u8>(0)[0])?;
         }
         assert!(last_pixels.to_vec()?.into_iter().eq(1..=100));
         let counters = sim.counters();
         assert_eq!(
-            (
-                counters.bytes_to_device,
-                counters.bytes_to_host,
-                counters.bytes_on_device
-            ),
+            (counters.bytes_to_device, counters.bytes_to_host, counters.bytes_on_device),
             (copied, 0, 0)
         );
         assert_eq!(memory.stats().transfers.bytes_to_device, copied);
@@ -51,9 +43,7 @@ fn a_line_refilled_while_the_device_writes_is_not_read_stale() -> Result<()> {
         let queue = memory.queue()?;
         let mut buffer = memory.alloc::<u8>(512)?;
         buffer.write(..)?.fill(0x11);
-        sim.launch(&[&buffer.device_mut(.., &queue)?], |args| {
-            args.output::<u8>(0).fill(0x22)
-        })?;
+        sim.launch(&[&buffer.device_mut(.., &queue)?], |args| args.output::<u8>(0).fill(0x22))?;
         assert_eq!(*buffer.read(..)?, [0x22; 512]);
     }
     Ok(())
@@ -76,10 +66,7 @@ fn when_both_sides_wrote_one_granule_moves_each_way() -> Result<()> {
     buffer.synchronize().wait()?;
 
     let counters = sim.counters();
-    assert_eq!(
-        (counters.bytes_to_device, counters.bytes_to_host),
-        (256, 256)
-    );
+    assert_eq!((counters.bytes_to_device, counters.bytes_to_host), (256, 256));
     assert_eq!(*buffer.read(on_device)?, [2; 16]);
     buffer.release_host_half().wait()?;
     assert_eq!(buffer.slice(on_host)?.to_vec()?, [1; 16]);
@@ -94,12 +81,9 @@ fn the_device_sees_a_write_through_a_slice() -> Result<()> {
         let (mut input, mut output) = (memory.alloc::<u32>(1000)?, memory.alloc::<u32>(1)?);
         input.synchronize().wait()?;
         input.write(..)?[777] = 5;
-        sim.launch(
-            &[&input.device(.., &queue)?, &output.device_mut(.., &queue)?],
-            |args| {
-                args.output::<u32>(1)[0] = args.input::<u32>(0).iter().sum();
-            },
-        )?;
+        sim.launch(&[&input.device(.., &queue)?, &output.device_mut(.., &queue)?], |args| {
+            args.output::<u32>(1)[0] = args.input::<u32>(0).iter().sum();
+        })?;
         assert_eq!(output.get(0)?, 5, "{profile}");
     }
     Ok(())
@@ -126,16 +110,9 @@ fn reading_one_frame_does_not_wait_for_the_next() -> Result<()> {
 fn retyping_to_a_wider_type_needs_its_size_and_alignment() -> Result<()> {
     let Rig { memory, .. } = &Rig::new(Profile::Discrete, 19);
     let mut bytes = memory.alloc::<u8>(32)?;
-    bytes
-        .slice_mut(4..20)?
-        .cast_mut::<u32>()?
-        .fill(.., u32::MAX)
-        .wait()?;
+    bytes.slice_mut(4..20)?.cast_mut::<u32>()?.fill(.., u32::MAX).wait()?;
     assert_eq!(bytes.slice(4..20)?.cast::<u32>()?.len(), 4);
-    assert_eq!(
-        bytes.to_vec()?.iter().filter(|&&byte| byte == 0xFF).count(),
-        16
-    );
+    assert_eq!(bytes.to_vec()?.iter().filter(|&&byte| byte == 0xFF).count(), 16);
     for (range, off) in [(3..19, 3), (4..21, 17)] {
         let error = bytes.slice(range)?.cast::<u32>().unwrap_err();
         assert!(

@@ -8,17 +8,12 @@ use crate::{GIB, Rig, shortage};
 #[test]
 fn alignment_is_of_the_address_and_not_of_the_offset() -> Result<()> {
     for (profile, seed) in Profile::ALL.into_iter().zip(9..) {
-        let Rig { memory, .. } = &Rig::with(
-            Sim::new(profile, seed).with_align(Align::at_least(16)),
-            Config::new(),
-        );
+        let Rig { memory, .. } =
+            &Rig::with(Sim::new(profile, seed).with_align(Align::at_least(16)), Config::new());
         for placement in [Flags::POOLED, Flags::DEDICATED] {
-            let options = Options::plain()
-                .align(Align::at_least(8192))
-                .require(placement);
-            let blocks: Vec<_> = (0..16)
-                .map(|_| memory.alloc_with::<u8>(2048, options))
-                .collect::<Result<_>>()?;
+            let options = Options::plain().align(Align::at_least(8192)).require(placement);
+            let blocks: Vec<_> =
+                (0..16).map(|_| memory.alloc_with::<u8>(2048, options)).collect::<Result<_>>()?;
             for block in &blocks {
                 assert_eq!(block.info()?.address.map(|address| address % 8192), Some(0));
                 assert_eq!(block.read(..)?.as_ptr().addr() % 8192, 0);
@@ -36,10 +31,8 @@ fn empty_buffers_and_views_work_without_the_driver() -> Result<()> {
         let queue = memory.queue()?;
         let calls = sim.counters().calls;
         for options in [Options::plain(), Options::pinned(), Options::unified()] {
-            let (mut empty, other) = (
-                memory.alloc_with::<f32>(0, options)?,
-                memory.alloc::<f32>([3, 0])?,
-            );
+            let (mut empty, other) =
+                (memory.alloc_with::<f32>(0, options)?, memory.alloc::<f32>([3, 0])?);
             assert!(
                 empty.slice(..)?.is_empty()
                     && empty.read(..)?.is_empty()
@@ -50,9 +43,7 @@ fn empty_buffers_and_views_work_without_the_driver() -> Result<()> {
             empty.fill(.., 1.0).wait()?;
             empty.fill_on(.., 1.0, &queue)?;
             empty.synchronize().wait()?;
-            memory
-                .reached(empty.device_mut(.., &queue)?.finish()?)
-                .wait()?;
+            memory.reached(empty.device_mut(.., &queue)?.finish()?).wait()?;
             assert_eq!(empty.to_vec()?, []);
             assert_eq!(memory.stats().device.used, 0);
         }
@@ -63,49 +54,28 @@ fn empty_buffers_and_views_work_without_the_driver() -> Result<()> {
         let mut end = eight.slice_mut(8..8)?;
         end.fill(.., 1.0).wait()?;
         end.ensure_on(Side::Device).wait()?;
-        assert_eq!(
-            (end.len(), end.byte_offset(), sim.counters().calls),
-            (0, 32, calls)
-        );
-        assert_eq!(
-            eight.slice(8..9).unwrap_err(),
-            Error::OutOfRange {
-                start: 8,
-                end: 9,
-                len: 8
-            }
-        );
+        assert_eq!((end.len(), end.byte_offset(), sim.counters().calls), (0, 32, calls));
+        assert_eq!(eight.slice(8..9).unwrap_err(), Error::OutOfRange { start: 8, end: 9, len: 8 });
     }
     Ok(())
 }
 
 #[test]
 fn sizes_past_32_bits_are_exact_and_those_past_64_are_errors() -> Result<()> {
-    let Rig { memory, .. } = &Rig::with(
-        Sim::new(Profile::Discrete, 11).with_capacity(16 << 30),
-        Config::new(),
-    );
+    let Rig { memory, .. } =
+        &Rig::with(Sim::new(Profile::Discrete, 11).with_capacity(16 << 30), Config::new());
     let shape = Shape::new(&[69, 31_527_848])?;
     let mut buffer = memory.alloc::<f32>(shape)?;
     let last = shape.position(&[68, 31_527_847])?;
     assert_eq!(buffer.slice(last..)?.byte_offset(), 8_701_686_044);
     buffer.set(last, 1.5)?;
-    assert_eq!(
-        (buffer.get(last)?, buffer.get(last - (1 << 30))?),
-        (1.5, 0.0)
-    );
+    assert_eq!((buffer.get(last)?, buffer.get(last - (1 << 30))?), (1.5, 0.0));
 
     assert!(matches!(
         memory.alloc::<u8>(usize::MAX),
-        Err(Error::TooLarge {
-            requested: u64::MAX,
-            ..
-        })
+        Err(Error::TooLarge { requested: u64::MAX, .. })
     ));
-    assert!(matches!(
-        memory.alloc::<f32>(usize::MAX),
-        Err(Error::Overflow { element: 4, .. })
-    ));
+    assert!(matches!(memory.alloc::<f32>(usize::MAX), Err(Error::Overflow { element: 4, .. })));
     assert_eq!(
         memory.alloc::<u8>([1 << 32, 1 << 32]).unwrap_err(),
         Error::ShapeOverflow { axis: 1 }
@@ -118,23 +88,11 @@ fn sizes_past_32_bits_are_exact_and_those_past_64_are_errors() -> Result<()> {
 
 #[test]
 fn a_buffer_past_the_device_limit_is_too_large_and_growth_stays_below_it() -> Result<()> {
-    let sim = Sim::new(Profile::Discrete, 13)
-        .with_capacity(64 << 30)
-        .with_largest_region(16 << 30);
+    let sim = Sim::new(Profile::Discrete, 13).with_capacity(64 << 30).with_largest_region(16 << 30);
     let Rig { sim, memory } = &Rig::with(sim, Config::new().region_size(32 << 30));
     let error = memory.alloc::<u8>(18_300_780_544).unwrap_err();
-    assert_eq!(
-        error,
-        Error::TooLarge {
-            requested: 18_300_780_544,
-            limit: 16 << 30
-        }
-    );
-    assert!(
-        ["18300780544", "17179869184"]
-            .iter()
-            .all(|number| error.to_string().contains(number))
-    );
+    assert_eq!(error, Error::TooLarge { requested: 18_300_780_544, limit: 16 << 30 });
+    assert!(["18300780544", "17179869184"].iter().all(|number| error.to_string().contains(number)));
 
     let _buffers = [
         memory.alloc::<u8>(10 * GIB)?,
@@ -147,16 +105,11 @@ fn a_buffer_past_the_device_limit_is_too_large_and_growth_stays_below_it() -> Re
 
 #[test]
 fn one_dram_has_one_budget_and_the_drivers_free_figure_refuses_nothing() -> Result<()> {
-    let sim = Sim::new(Profile::Jetson, 14)
-        .with_capacity(32 << 30)
-        .with_reported_free(1 << 20);
+    let sim = Sim::new(Profile::Jetson, 14).with_capacity(32 << 30).with_reported_free(1 << 20);
     let Rig { memory, .. } = &Rig::with_budget(sim, 8 * GIB);
     assert_eq!(memory.driver_free_bytes(), Some(1 << 20));
     let on_device = memory.alloc_with::<u8>(5 * GIB, Options::device_only())?;
-    let refused = shortage(
-        memory.alloc_with::<u8>(5 * GIB, Options::pinned()),
-        Cause::Budget,
-    );
+    let refused = shortage(memory.alloc_with::<u8>(5 * GIB, Options::pinned()), Cause::Budget);
     assert_eq!((refused.total, refused.used), (8 << 30, 5 << 30));
     drop(on_device);
     memory.alloc_with::<u8>(5 * GIB, Options::pinned())?;
@@ -164,10 +117,7 @@ fn one_dram_has_one_budget_and_the_drivers_free_figure_refuses_nothing() -> Resu
     let Rig { memory, .. } = &Rig::with_budget(Sim::new(Profile::Discrete, 14), 8 * GIB);
     let _on_device = memory.alloc_with::<u8>(5 * GIB, Options::device_only())?;
     let _pinned = memory.alloc_with::<u8>(5 * GIB, Options::pinned())?;
-    assert_eq!(
-        (memory.stats().device.used, memory.stats().host.used),
-        (5 << 30, 5 << 30)
-    );
+    assert_eq!((memory.stats().device.used, memory.stats().host.used), (5 << 30, 5 << 30));
     Ok(())
 }
 

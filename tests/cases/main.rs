@@ -23,10 +23,7 @@ impl Rig {
     }
 
     fn with(sim: Sim, config: Config) -> Self {
-        Self {
-            memory: Memory::with_config(sim.clone(), config),
-            sim,
-        }
+        Self { memory: Memory::with_config(sim.clone(), config), sim }
     }
 
     fn with_budget(sim: Sim, bytes: usize) -> Self {

@@ -7,13 +7,10 @@ use crate::{GIB, KIB, MIB, Rig, shortage};
 
 #[test]
 fn a_block_freed_while_another_queue_reads_it_is_not_overwritten() -> Result<()> {
-    for (profile, seed) in Profile::ALL
-        .into_iter()
-        .flat_map(|profile| (0..8).map(move |seed| (profile, seed)))
+    for (profile, seed) in
+        Profile::ALL.into_iter().flat_map(|profile| (0..8).map(move |seed| (profile, seed)))
     {
-        let config = Config::new()
-            .budget((MIB + KIB) as u64)
-            .region_size(KIB as u64);
+        let config = Config::new().budget((MIB + KIB) as u64).region_size(KIB as u64);
         let Rig { sim, memory } = &Rig::with(Sim::new(profile, seed), config);
         let (first, second) = (memory.queue()?, memory.queue()?);
         let mut count = memory.alloc_with::<u32>(1, Options::pinned())?;
@@ -21,28 +18,15 @@ fn a_block_freed_while_another_queue_reads_it_is_not_overwritten() -> Result<()>
         let address = a.info()?.address;
         a.fill_on(.., 0x11, &first)?;
         sim.hold(second.id());
-        sim.launch(
-            &[
-                &a.device(.., &second)?,
-                &count.device_overwrite(.., &second)?,
-            ],
-            |args| {
-                args.output::<u32>(1)[0] = args
-                    .input::<u8>(0)
-                    .iter()
-                    .filter(|&&byte| byte == 0x11)
-                    .count() as u32;
-            },
-        )?;
+        sim.launch(&[&a.device(.., &second)?, &count.device_overwrite(.., &second)?], |args| {
+            args.output::<u32>(1)[0] =
+                args.input::<u8>(0).iter().filter(|&&byte| byte == 0x11).count() as u32;
+        })?;
         drop(a);
 
         let calls = sim.counters().calls;
         let mut b = memory.alloc_on::<u8>(&first, MIB, Options::plain().unspecified())?;
-        assert_eq!(
-            sim.counters().calls,
-            calls,
-            "taking a pending block calls no driver"
-        );
+        assert_eq!(sim.counters().calls, calls, "taking a pending block calls no driver");
         assert_eq!(b.info()?.address, address);
         b.fill_on(.., 0xFF, &first)?;
         sim.drain();
@@ -58,10 +42,8 @@ fn a_plain_allocation_waits_for_a_pending_block_and_a_try_says_why_not() -> Resu
     let Rig { sim, memory } = &Rig::with_budget(Sim::new(Profile::Discrete, 4).lazy(), MIB);
     let queue = memory.queue()?;
     memory.alloc::<u8>(MIB)?.fill_on(.., 1, &queue)?;
-    let refused = shortage(
-        memory.request::<u8>(MIB, Options::plain()).try_now(),
-        Cause::FencesPending,
-    );
+    let refused =
+        shortage(memory.request::<u8>(MIB, Options::plain()).try_now(), Cause::FencesPending);
     assert_eq!((refused.used, refused.pending), (0, MIB as u64));
     assert!(sim.is_busy(queue.id()));
     memory.alloc::<u8>(MIB)?;
@@ -100,9 +82,7 @@ fn blocks_freed_on_two_queues_merge_and_kept_ones_are_named_as_fragmentation() -
         let refused = shortage(rig.memory.alloc::<u8>(2 * MIB), Cause::Fragmentation);
         assert_eq!((refused.free(), refused.largest_free), (32 << 20, 1 << 20));
         assert!(
-            refused
-                .to_string()
-                .ends_with("free 32.0 MiB, largest free block 1.0 MiB)"),
+            refused.to_string().ends_with("free 32.0 MiB, largest free block 1.0 MiB)"),
             "{refused}"
         );
 

@@ -15,10 +15,7 @@ pub struct Source<'a, H: Handle> {
 
 impl<H: Handle> Source<'_, H> {
     fn reborrow(&self) -> Source<'_, H> {
-        Source {
-            view: self.view.view(),
-            spot: self.spot,
-        }
+        Source { view: self.view.view(), spot: self.spot }
     }
 }
 
@@ -61,51 +58,31 @@ impl<'a, H: Handle> Stage<'a, H> {
                     act,
                 );
             }
-            Act::Split {
-                at,
-                keep_left,
-                kept,
-                ref acts,
-            } => {
+            Act::Split { at, keep_left, kept, ref acts } => {
                 let mid = at.within(spot.len);
                 let Some((left, right)) = self.judge_split(spot, mid, view.split_at_mut(mid))
                 else {
                     return;
                 };
-                let mut parts = [
-                    (left, spot.part(&(0..mid))),
-                    (right, spot.part(&(mid..spot.len))),
-                ];
+                let mut parts =
+                    [(left, spot.part(&(0..mid))), (right, spot.part(&(mid..spot.len)))];
                 parts.rotate_left(usize::from(!keep_left));
                 self.beside(parts, kept, sources, acts);
             }
             Act::CopyToSlice(part, drive) => {
                 let range = part.within(spot.len);
                 let mut seen = self.judge.fresh_bytes(range.len());
-                if self
-                    .judge
-                    .drive(view.copy_to_slice(range.start, &mut seen), drive)
-                    .is_some()
-                {
+                if self.judge.drive(view.copy_to_slice(range.start, &mut seen), drive).is_some() {
                     self.judge.observe("a copy", spot.part(&range), &seen);
                 }
             }
             Act::CopyFromSlice(part, drive) => {
                 let range = part.within(spot.len);
                 let new = self.judge.fresh_bytes(range.len());
-                let done = self
-                    .judge
-                    .drive(view.copy_from_slice(range.start, &new), drive);
-                self.judge
-                    .store(spot.part(&range), &known(&new), done.is_some());
+                let done = self.judge.drive(view.copy_from_slice(range.start, &new), drive);
+                self.judge.store(spot.part(&range), &known(&new), done.is_some());
             }
-            Act::CopyFrom {
-                source: index,
-                from,
-                to,
-                on_queue,
-                drive,
-            } => {
+            Act::CopyFrom { source: index, from, to, on_queue, drive } => {
                 if let Some(source) = source(index) {
                     self.copy((view, spot, to), (source, from), on_queue, drive);
                 }
@@ -115,8 +92,7 @@ impl<'a, H: Handle> Stage<'a, H> {
                 let to = to.within(spot.len - from.len());
                 let new = self.judge.bytes(spot.part(&from)).to_vec();
                 let done = self.judge.drive(view.copy_within(from, to), drive);
-                self.judge
-                    .store(spot.part(&(to..to + new.len())), &new, done.is_some());
+                self.judge.store(spot.part(&(to..to + new.len())), &new, done.is_some());
             }
             Act::Typed(part, element, typed) => {
                 let act = match element {
@@ -132,13 +108,7 @@ impl<'a, H: Handle> Stage<'a, H> {
                 };
                 act(self, view, spot, part, typed);
             }
-            Act::Mark {
-                part,
-                side,
-                queue,
-                contents,
-                contested,
-            } => {
+            Act::Mark { part, side, queue, contents, contested } => {
                 let range = part.within(spot.len);
                 let (mut view, spot) = (view.slice_mut(range.clone()).unwrap(), spot.part(&range));
                 // A raw write whose mark fails leaves nothing that could be checked.
@@ -159,15 +129,8 @@ impl<'a, H: Handle> Stage<'a, H> {
             }
             Act::EnsureOn(side, drive) => {
                 let part = Part(At(0, 0), At(u16::MAX, 0));
-                let read = Guard {
-                    part,
-                    side,
-                    queue: 0,
-                    write: None,
-                    half: false,
-                    forget: false,
-                    drive,
-                };
+                let read =
+                    Guard { part, side, queue: 0, write: None, half: false, forget: false, drive };
                 self.open(spot, read, || run(view.ensure_on(side), drive));
             }
             Act::Synchronize(drive) => {
@@ -194,8 +157,7 @@ impl<'a, H: Handle> Stage<'a, H> {
         } else if (spot.start + mid).is_multiple_of(self.judge.of(spot).granule) {
             self.judge.accept(split)
         } else {
-            self.judge
-                .refused(split, |error| matches!(error, Error::Misaligned { .. }));
+            self.judge.refused(split, |error| matches!(error, Error::Misaligned { .. }));
             None
         }
     }
@@ -216,14 +178,11 @@ impl<'a, H: Handle> Stage<'a, H> {
             }
         };
         match kept {
-            Some(guard) => self.guard(&mut first, first_spot, guard, &mut |stage| {
-                act_all(stage, sources)
-            }),
+            Some(guard) => {
+                self.guard(&mut first, first_spot, guard, &mut |stage| act_all(stage, sources))
+            }
             None => {
-                let mut all = vec![Source {
-                    view: first.view(),
-                    spot: first_spot,
-                }];
+                let mut all = vec![Source { view: first.view(), spot: first_spot }];
                 all.extend(sources.iter().take(1).map(Source::reborrow));
                 act_all(self, &all);
             }
@@ -245,13 +204,10 @@ impl<'a, H: Handle> Stage<'a, H> {
         let same_memory = self.judge.of(source.spot).memory == self.judge.memory;
         let from = source.view.slice(from).unwrap();
         let done = match on_queue.filter(|_| same_memory) {
-            Some(queue) => self
-                .judge
-                .accept(view.copy_from_on(to, &from, self.queue(queue))),
+            Some(queue) => self.judge.accept(view.copy_from_on(to, &from, self.queue(queue))),
             None => self.judge.drive(view.copy_from(to, &from), drive),
         };
-        self.judge
-            .store(spot.part(&(to..to + new.len())), &new, done.is_some());
+        self.judge.store(spot.part(&(to..to + new.len())), &new, done.is_some());
     }
 
     fn typed<T: Pod>(
@@ -267,36 +223,28 @@ impl<'a, H: Handle> Stage<'a, H> {
         let mut bytes = view.slice_mut(range).unwrap();
         let cast = bytes.cast_mut::<T>();
         if !spot.start.is_multiple_of(align_of::<T>()) {
-            return self
-                .judge
-                .refused(cast, |error| matches!(error, Error::Misaligned { .. }));
+            return self.judge.refused(cast, |error| matches!(error, Error::Misaligned { .. }));
         }
         let mut elements = cast.unwrap();
         let middle = elements.len() / 2;
         let element = spot.part(&(middle * size..(middle + 1) * size));
         match typed {
-            Typed::Fill {
-                period,
-                on_queue,
-                drive,
-            } => {
+            Typed::Fill { period, on_queue, drive } => {
                 let pattern = self.judge.fresh_bytes(usize::from(period.max(1)));
                 let value: Vec<u8> = pattern.into_iter().cycle().take(size).collect();
                 let new = known(&value).repeat(elements.len());
                 let value = pod_read_unaligned(&value);
                 let done = match on_queue {
                     Some(queue) => {
-                        self.judge
-                            .accept(elements.fill_on(.., value, self.queue(queue)))
+                        self.judge.accept(elements.fill_on(.., value, self.queue(queue)))
                     }
                     None => self.judge.drive(elements.fill(.., value), drive),
                 };
                 self.judge.store(spot, &new, done.is_some());
             }
             Typed::Get | Typed::Set if elements.is_empty() => {
-                self.judge.refused(elements.get(0), |error| {
-                    matches!(error, Error::OutOfRange { .. })
-                });
+                self.judge
+                    .refused(elements.get(0), |error| matches!(error, Error::OutOfRange { .. }));
             }
             Typed::Get => {
                 if let Some(value) = self.judge.accept(elements.get(middle)) {
@@ -305,9 +253,7 @@ impl<'a, H: Handle> Stage<'a, H> {
             }
             Typed::Set => {
                 let new = self.judge.fresh_bytes(size);
-                let done = self
-                    .judge
-                    .accept(elements.set(middle, pod_read_unaligned(&new)));
+                let done = self.judge.accept(elements.set(middle, pod_read_unaligned(&new)));
                 self.judge.store(element, &known(&new), done.is_some());
             }
         }

@@ -41,9 +41,8 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
         Tables::FourRanges => World::run(shared::<Growable<4>>(&sims, config), &mut judge, ops),
         Tables::Roomy => World::run(shared::<Growable>(&sims, config), &mut judge, ops),
         Tables::Fixed => {
-            let managers = sims
-                .clone()
-                .map(|sim| Manager::<_, NoLock, Fixed<12, 6, 3, 4>>::new(sim, config));
+            let managers =
+                sims.clone().map(|sim| Manager::<_, NoLock, Fixed<12, 6, 3, 4>>::new(sim, config));
             World::run(managers.each_ref(), &mut judge, ops);
         }
     }
@@ -52,17 +51,13 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
     for (index, sim) in sims.iter().enumerate() {
         ensure!(sim.misuses().is_empty(), "{}", sim.misuses()[0]);
         let leaked = sim.counters().live_regions;
-        ensure!(
-            leaked == 0 || (index == 0 && judge.may_be_lost),
-            "{leaked} regions leaked"
-        );
+        ensure!(leaked == 0 || (index == 0 && judge.may_be_lost), "{leaked} regions leaked");
     }
     judge.tally
 }
 
 fn shared<S: Storage>(sims: &[Sim; 2], config: Config) -> [Memory; 2] {
-    sims.clone()
-        .map(|sim| Manager::<_, StdLock, S>::new(sim, config).into())
+    sims.clone().map(|sim| Manager::<_, StdLock, S>::new(sim, config).into())
 }
 
 struct World<'a, H: Handle> {
@@ -77,12 +72,7 @@ impl<'a, H: Handle> World<'a, H> {
         let queues = memories
             .each_ref()
             .map(|memory| (0..QUEUES).map(|_| memory.queue().unwrap()).collect());
-        let mut world = Self {
-            memories,
-            queues,
-            buffers: Vec::new(),
-            judge,
-        };
+        let mut world = Self { memories, queues, buffers: Vec::new(), judge };
         world.judge.inject_failures(true);
         for op in ops {
             (world.judge.memory, world.judge.crowded) = (0, false);
@@ -97,15 +87,7 @@ impl<'a, H: Handle> World<'a, H> {
 
     fn step(&mut self, op: &Op) {
         match *op {
-            Op::Alloc {
-                second_memory,
-                len,
-                intent,
-                zeroed,
-                align_log2,
-                on_queue,
-                drive,
-            } => {
+            Op::Alloc { second_memory, len, intent, zeroed, align_log2, on_queue, drive } => {
                 if self.buffers.len() >= MOST_BUFFERS {
                     self.buffers.remove(0);
                 }
@@ -137,18 +119,14 @@ impl<'a, H: Handle> World<'a, H> {
                     let (mut buffer, mut spot) = self.buffers.remove(index);
                     self.judge.focus(spot);
                     self.step_on(&mut buffer, &mut spot, op);
-                    self.buffers
-                        .insert(index.min(self.buffers.len()), (buffer, spot));
+                    self.buffers.insert(index.min(self.buffers.len()), (buffer, spot));
                 }
             }
         }
     }
 
     fn step_on(&mut self, buffer: &mut Buffer<u8, H>, spot: &mut Spot, op: &Op) {
-        let mut stage = Stage {
-            queues: &self.queues[self.judge.memory],
-            judge: self.judge,
-        };
+        let mut stage = Stage { queues: &self.queues[self.judge.memory], judge: self.judge };
         match *op {
             Op::SplitOff(_, at) => {
                 let mid = at.within(spot.len);
@@ -169,27 +147,17 @@ impl<'a, H: Handle> World<'a, H> {
             }
             Op::ReleaseHostHalf(_, drive) => {
                 let whole = spot.len == self.judge.of(*spot).bytes.len();
-                if whole
-                    && self
-                        .judge
-                        .drive(buffer.release_host_half(), drive)
-                        .is_some()
-                {
+                if whole && self.judge.drive(buffer.release_host_half(), drive).is_some() {
                     let kept = buffer.info().is_ok_and(|info| info.has_host_half);
                     ensure!(!kept, "the host half was not released");
                 }
-                self.judge
-                    .of(*spot)
-                    .set_stale(&spot.range(), Side::Host, true);
+                self.judge.of(*spot).set_stale(&spot.range(), Side::Host, true);
             }
             Op::Use(_, ref act) => {
                 let sources: Vec<_> = self
                     .buffers
                     .iter()
-                    .map(|(buffer, spot)| Source {
-                        view: buffer.view(),
-                        spot: *spot,
-                    })
+                    .map(|(buffer, spot)| Source { view: buffer.view(), spot: *spot })
                     .collect();
                 stage.act(&mut buffer.view_mut(), *spot, &sources, act);
             }
@@ -209,11 +177,7 @@ impl<'a, H: Handle> World<'a, H> {
         let judge = &mut *self.judge;
         let (memory, queues) = (&self.memories[judge.memory], &self.queues[judge.memory]);
         let options = Options::new(intent).align(align);
-        let options = if zeroed {
-            options
-        } else {
-            options.unspecified()
-        };
+        let options = if zeroed { options } else { options.unspecified() };
         let buffer = match on_queue {
             Some(queue) => {
                 judge.accept(memory.alloc_on(&queues[usize::from(queue) % QUEUES], len, options))
@@ -232,17 +196,9 @@ impl<'a, H: Handle> World<'a, H> {
         let granule = info.granule.bytes() as usize;
         // Zeros are never transferred, but they do pass through a cache.
         let stale = !zeroed || info.sharing == Sharing::Maintained;
-        let spot = Spot {
-            allocation: judge.allocations.len(),
-            start: 0,
-            len,
-        };
+        let spot = Spot { allocation: judge.allocations.len(), start: 0, len };
         judge.allocations.push(Allocation {
-            bytes: if zeroed {
-                vec![Byte::Is(0); len]
-            } else {
-                judge.unknowns.any(len)
-            },
+            bytes: if zeroed { vec![Byte::Is(0); len] } else { judge.unknowns.any(len) },
             memory: judge.memory,
             sharing: info.sharing,
             granule,
@@ -266,15 +222,10 @@ impl<'a, H: Handle> World<'a, H> {
                     usage.used + usage.pending + usage.free == usage.reserved,
                     "{usage:?} does not add up"
                 );
-                ensure!(
-                    usage.reserved <= usage.total,
-                    "{usage:?} is over its budget"
-                );
+                ensure!(usage.reserved <= usage.total, "{usage:?} is over its budget");
             }
-            let (reserved, live) = (
-                stats.device.reserved + stats.host.reserved,
-                sim.counters().live_bytes,
-            );
+            let (reserved, live) =
+                (stats.device.reserved + stats.host.reserved, sim.counters().live_bytes);
             ensure!(
                 reserved == live,
                 "{reserved} B are reserved, and the device has given {live} B"

@@ -14,10 +14,7 @@ pub enum Weather {
 }
 
 pub fn program(profile: Profile, weather: Weather, seed: u64) -> (Setup, Vec<Op>) {
-    let mut dice = Dice {
-        rng: Rng::with_seed(seed),
-        forgets: !seed.is_multiple_of(3),
-    };
+    let mut dice = Dice { rng: Rng::with_seed(seed), forgets: !seed.is_multiple_of(3) };
     let setup = dice.setup(profile, weather);
     let mut ops = vec![dice.alloc(), dice.alloc()];
     ops.extend((0..80).map(|_| dice.op()));
@@ -126,11 +123,7 @@ impl Dice {
                 on_queue: self.maybe_queue(),
                 drive: self.drive(),
             },
-            59..65 => Act::CopyWithin {
-                from: self.part(),
-                to: self.at(),
-                drive: self.drive(),
-            },
+            59..65 => Act::CopyWithin { from: self.part(), to: self.at(), drive: self.drive() },
             65..77 => Act::Typed(self.part(), self.element(), self.typed()),
             77..80 => Act::Mark {
                 part: self.part(),
@@ -165,9 +158,7 @@ impl Dice {
 
     fn element(&mut self) -> Element {
         use Element::*;
-        self.pick(&[
-            Bytes1, Bytes2, Bytes3, Bytes4, Bytes12, Bytes48, Bytes2048, U32, U64,
-        ])
+        self.pick(&[Bytes1, Bytes2, Bytes3, Bytes4, Bytes12, Bytes48, Bytes2048, U32, U64])
     }
 
     fn typed(&mut self) -> Typed {
@@ -216,10 +207,7 @@ impl Dice {
         let start = self.at();
         match self.rng.u8(..8) {
             0 => Part(At(0, 0), At(u16::MAX, 0)),
-            1 | 2 => Part(
-                start,
-                At(start.0.saturating_add(self.rng.u16(..6000)), start.1),
-            ),
+            1 | 2 => Part(start, At(start.0.saturating_add(self.rng.u16(..6000)), start.1)),
             _ => Part(start, self.at()),
         }
     }

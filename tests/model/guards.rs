@@ -46,10 +46,7 @@ impl<H: Handle> Stage<'_, H> {
         guard: Guard,
         meanwhile: &mut dyn FnMut(&mut Self),
     ) {
-        let guard = Guard {
-            write: None,
-            ..guard
-        };
+        let guard = Guard { write: None, ..guard };
         let range = guard.part.within(spot.len);
         let spot = spot.part(&range);
         match guard.side {
@@ -66,9 +63,8 @@ impl<H: Handle> Stage<'_, H> {
             }
             Side::Device => {
                 let queue = self.queue(guard.queue);
-                let input = self.open(spot, guard, || {
-                    run(view.map_device(range, queue), guard.drive)
-                });
+                let input =
+                    self.open(spot, guard, || run(view.map_device(range, queue), guard.drive));
                 meanwhile(self);
                 if let Some(input) = input {
                     self.launch(&[(&input, spot)], None);
@@ -88,21 +84,16 @@ impl<H: Handle> Stage<'_, H> {
     ) {
         let range = guard.part.within(spot.len);
         let spot = spot.part(&range);
-        let Some(mut slice) = self.open(spot, guard, || {
-            run(view.map_mut(range, contents), guard.drive)
-        }) else {
+        let Some(mut slice) =
+            self.open(spot, guard, || run(view.map_mut(range, contents), guard.drive))
+        else {
             return meanwhile(self);
         };
         self.judge.observe("a new slice to write", spot, &slice);
         let written = spot.len >> u8::from(guard.half);
-        for (index, part) in [0..written / 2, written / 2..written]
-            .into_iter()
-            .enumerate()
-        {
+        for (index, part) in [0..written / 2, written / 2..written].into_iter().enumerate() {
             let new = self.judge.fresh_bytes(part.len());
-            self.judge
-                .bytes(spot.part(&part))
-                .copy_from_slice(&known(&new));
+            self.judge.bytes(spot.part(&part)).copy_from_slice(&known(&new));
             slice[part].copy_from_slice(&new);
             if index == 0 {
                 meanwhile(self);
@@ -121,16 +112,11 @@ impl<H: Handle> Stage<'_, H> {
         meanwhile: &mut dyn FnMut(&mut Self),
     ) {
         let contents = guard.write.unwrap_or(Contents::Keep);
-        let guard = Guard {
-            side: Side::Device,
-            write: Some(contents),
-            ..guard
-        };
+        let guard = Guard { side: Side::Device, write: Some(contents), ..guard };
         let (range, queue) = (guard.part.within(spot.len), self.queue(guard.queue));
         let spot = spot.part(&range);
-        let output = self.open(spot, guard, || {
-            run(view.map_device_mut(range, contents, queue), guard.drive)
-        });
+        let output = self
+            .open(spot, guard, || run(view.map_device_mut(range, contents, queue), guard.drive));
         meanwhile(self);
         let Some(output) = output else { return };
 
@@ -142,22 +128,13 @@ impl<H: Handle> Stage<'_, H> {
                 .any(|(earlier, _)| earlier.spot.allocation == source.spot.allocation);
             let range = part.within(source.spot.len);
             let spot = source.spot.part(&range);
-            let input = self.open(
-                spot,
-                Guard {
-                    write: None,
-                    ..guard
-                },
-                || run(source.view.map_device(range, queue), guard.drive),
-            );
+            let input = self.open(spot, Guard { write: None, ..guard }, || {
+                run(source.view.map_device(range, queue), guard.drive)
+            });
             opened.extend(input.map(|input| (input, spot)));
         }
         let mut arguments: Vec<(&dyn Argument, Spot)> = vec![(&output, spot)];
-        arguments.extend(
-            opened
-                .iter()
-                .map(|(input, spot)| (input as &dyn Argument, *spot)),
-        );
+        arguments.extend(opened.iter().map(|(input, spot)| (input as &dyn Argument, *spot)));
         let new = self.judge.fresh_bytes(spot.len >> u8::from(guard.half));
         self.launch(&arguments, Some(new));
         self.close(output, spot, guard);
@@ -182,11 +159,7 @@ impl<H: Handle> Stage<'_, H> {
         let taken = judge.accept_driven(taken, guard.drive)?;
         judge.of(spot).set_stale(&spot.range(), side, false);
         if guard.write.is_some() {
-            let other = if side == Side::Host {
-                Side::Device
-            } else {
-                Side::Host
-            };
+            let other = if side == Side::Host { Side::Device } else { Side::Host };
             judge.of(spot).set_stale(&spot.range(), other, true);
         }
         if discard {
@@ -208,10 +181,7 @@ impl<H: Handle> Stage<'_, H> {
     fn launch(&mut self, arguments: &[(&dyn Argument, Spot)], new: Option<Vec<u8>>) {
         let judge = &mut *self.judge;
         let (guards, spots): (Vec<_>, Vec<_>) = arguments.iter().copied().unzip();
-        let expected: Vec<_> = spots
-            .iter()
-            .map(|&spot| judge.bytes(spot).to_vec())
-            .collect();
+        let expected: Vec<_> = spots.iter().map(|&spot| judge.bytes(spot).to_vec()).collect();
         let (sightings, written) = (judge.sightings.clone(), new.as_deref().map(known));
         let launched = judge.sim().launch(&guards, move |args| {
             for (index, expected) in expected.into_iter().enumerate() {

@@ -105,16 +105,14 @@ impl Judge {
 
     pub fn observe(&mut self, what: &str, spot: Spot, seen: &[u8]) {
         let expected = &self.allocations[spot.allocation].bytes[spot.range()];
-        self.unknowns
-            .observe(&format!("{what} of {spot:?}"), expected, seen);
+        self.unknowns.observe(&format!("{what} of {spot:?}"), expected, seen);
     }
 
     /// Checks what kernels have seen since the last call.
     pub fn hear_kernels(&mut self) {
         let sightings = std::mem::take(&mut *self.sightings.lock().unwrap());
         for (expected, seen) in sightings {
-            self.unknowns
-                .observe("a kernel's argument", &expected, &seen);
+            self.unknowns.observe("a kernel's argument", &expected, &seen);
         }
     }
 
@@ -122,11 +120,7 @@ impl Judge {
     pub fn store(&mut self, spot: Spot, new: &[Byte], finished: bool) {
         let allocation = &mut self.allocations[spot.allocation];
         for (byte, &new) in allocation.bytes[spot.range()].iter_mut().zip(new) {
-            *byte = if finished {
-                new
-            } else {
-                self.unknowns.either(*byte, new)
-            };
+            *byte = if finished { new } else { self.unknowns.either(*byte, new) };
         }
         // The core chooses the side.
         allocation.set_stale(&spot.range(), Side::Host, true);
@@ -137,14 +131,8 @@ impl Judge {
     pub fn moved(&self) -> [[u64; 2]; 2] {
         let count = self.sim().counters();
         [
-            [
-                count.bytes_to_host + count.bytes_invalidated,
-                count.bytes_to_host,
-            ],
-            [
-                count.bytes_to_device + count.bytes_cleaned,
-                count.bytes_to_device,
-            ],
+            [count.bytes_to_host + count.bytes_invalidated, count.bytes_to_host],
+            [count.bytes_to_device + count.bytes_cleaned, count.bytes_to_device],
         ]
     }
 
@@ -156,14 +144,8 @@ impl Judge {
         let (after, here, there) = (self.moved(), side as usize, 1 - side as usize);
         let brought = after[here][0] - before[here][0];
         let stale = self.of(spot).may_move(&spot.range(), side, discard);
-        ensure!(
-            brought <= stale,
-            "{brought} B went to the {side} for {stale} stale B of {spot:?}"
-        );
-        ensure!(
-            after[there][1] == before[there][1],
-            "bytes left the {side} for {spot:?}"
-        );
+        ensure!(brought <= stale, "{brought} B went to the {side} for {stale} stale B of {spot:?}");
+        ensure!(after[there][1] == before[there][1], "bytes left the {side} for {spot:?}");
     }
 
     pub fn drive<O: Operation>(&mut self, pending: Pending<O>, drive: Drive) -> Option<O::Output> {

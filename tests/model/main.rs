@@ -49,9 +49,7 @@ fn seeds() -> Range<u64> {
 fn attempt(setup: Setup, ops: &[Op]) -> Result<Tally, String> {
     catch_unwind(|| execute::execute(setup, ops)).map_err(|payload| {
         let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
-        literal
-            .or_else(|| payload.downcast_ref().cloned())
-            .unwrap_or_default()
+        literal.or_else(|| payload.downcast_ref().cloned()).unwrap_or_default()
     })
 }
 

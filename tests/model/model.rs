@@ -28,11 +28,7 @@ impl Unknowns {
     }
 
     pub fn either(&mut self, old: Byte, new: Byte) -> Byte {
-        if old == new {
-            old
-        } else {
-            self.add(Unknown::Either(old, new))
-        }
+        if old == new { old } else { self.add(Unknown::Either(old, new)) }
     }
 
     /// Compares what was seen with what was expected, and remembers it.
@@ -129,11 +125,7 @@ pub struct Spot {
 
 impl Spot {
     pub fn part(self, range: &Range<usize>) -> Self {
-        Self {
-            start: self.start + range.start,
-            len: range.len(),
-            ..self
-        }
+        Self { start: self.start + range.start, len: range.len(), ..self }
     }
 
     pub fn range(self) -> Range<usize> {

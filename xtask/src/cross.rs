@@ -29,9 +29,7 @@ pub fn cargo(workspace: &Workspace, arguments: &str, target: &str) -> Outcome<Co
 }
 
 fn prebuilt(target: &str) -> Outcome {
-    let folder = command("rustc --print target-libdir --target")
-        .arg(target)
-        .read()?;
+    let folder = command("rustc --print target-libdir --target").arg(target).read()?;
     if fs::read_dir(folder).is_ok_and(|mut files| files.next().is_some()) {
         return Ok(());
     }
@@ -55,19 +53,11 @@ fn library_source(workspace: &Workspace) -> Outcome<PathBuf> {
         let conda = ["micromamba", "mamba", "conda"]
             .into_iter()
             .find(|program| command(program).arg("--version").works())
-            .ok_or(Stop::Skipped(
-                "no micromamba or conda to fetch rust-src with".into(),
-            ))?;
+            .ok_or(Stop::Skipped("no micromamba or conda to fetch rust-src with".into()))?;
         install(
             &format!("rust-src {version} in {}", prefix.display()),
             command(conda)
-                .args([
-                    "create",
-                    "--yes",
-                    "--quiet",
-                    "--no-deps",
-                    "--override-channels",
-                ])
+                .args(["create", "--yes", "--quiet", "--no-deps", "--override-channels"])
                 .args(["--channel", "conda-forge", "--prefix"])
                 .arg(&prefix)
                 .arg(format!("rust-src={version}")),

@@ -22,10 +22,7 @@ A step that cannot be set up is skipped; with CI set, that is a failure.";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
-    if arguments
-        .iter()
-        .any(|word| word == "--help" || word == "-h")
-    {
+    if arguments.iter().any(|word| word == "--help" || word == "-h") {
         println!("{USAGE}");
         return ExitCode::SUCCESS;
     }
@@ -43,14 +40,8 @@ fn test(words: &[String]) -> Result<ExitCode, String> {
     let workspace = Workspace::load().map_err(|stop| stop.to_string())?;
     let steps = steps::all(&workspace);
     let names: Vec<&str> = steps.iter().map(|step| step.name.as_str()).collect();
-    if let Some(word) = words
-        .iter()
-        .find(|word| !names.iter().any(|name| name.contains(*word)))
-    {
-        return Err(format!(
-            "No step matches {word:?}. The steps:\n  {}",
-            names.join("\n  ")
-        ));
+    if let Some(word) = words.iter().find(|word| !names.iter().any(|name| name.contains(*word))) {
+        return Err(format!("No step matches {word:?}. The steps:\n  {}", names.join("\n  ")));
     }
 
     let mut summary = Summary::new(env::var_os("CI").is_some_and(|value| !value.is_empty()));
@@ -60,9 +51,5 @@ fn test(words: &[String]) -> Result<ExitCode, String> {
         }
     }
     println!("\n{summary}");
-    Ok(if summary.succeeded() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(if summary.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

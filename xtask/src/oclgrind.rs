@@ -24,9 +24,7 @@ pub fn run(workspace: &Workspace) -> Outcome {
         workspace.cargo(&test).arg("--no-run").run()?;
         let (output, errors) = workspace
             // Oclgrind is not thread-safe.
-            .cargo(&format!(
-                "{test} --quiet -- {filter} --test-threads=1 --show-output"
-            ))
+            .cargo(&format!("{test} --quiet -- {filter} --test-threads=1 --show-output"))
             // The backend loads its library by name, so `oclgrind PROGRAM` would not replace it.
             .env("OPENCL_DYLIB_PATH", &runtime)
             .env("OCLGRIND_CHECK_API", "1")
@@ -40,9 +38,7 @@ pub fn run(workspace: &Workspace) -> Outcome {
         printed += &output;
     }
     if !printed.contains(PROOF) {
-        return Err(Stop::Failed(
-            "the tests ran on a device other than Oclgrind".into(),
-        ));
+        return Err(Stop::Failed("the tests ran on a device other than Oclgrind".into()));
     }
     Ok(())
 }

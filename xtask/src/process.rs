@@ -55,10 +55,7 @@ impl Run for Command {
     fn read(&mut self) -> Outcome<String> {
         let output = self.output().map_err(|error| failure(self, error))?;
         if !output.status.success() {
-            return Err(failure(
-                self,
-                String::from_utf8_lossy(&output.stderr).trim(),
-            ));
+            return Err(failure(self, String::from_utf8_lossy(&output.stderr).trim()));
         }
         Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }

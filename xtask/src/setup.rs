@@ -27,41 +27,30 @@ pub fn has_opencl_device() -> bool {
 }
 
 pub fn oclgrind() -> Outcome {
-    system_packages("Oclgrind", "oclgrind", || {
-        command("oclgrind --version").works()
-    })
+    system_packages("Oclgrind", "oclgrind", || command("oclgrind --version").works())
 }
 
 /// Installs those of the Debian `packages` that are missing. `is_usable` has the last word, since
 /// other systems provide the same things in their own way.
 fn system_packages(what: &str, packages: &str, is_usable: fn() -> bool) -> Outcome {
     let is_missing = |package: &&str| {
-        let status = command("dpkg-query --show --showformat=${db:Status-Status}")
-            .arg(package)
-            .read();
+        let status =
+            command("dpkg-query --show --showformat=${db:Status-Status}").arg(package).read();
         !status.is_ok_and(|status| status == "installed")
     };
     let missing: Vec<&str> = packages.split(' ').filter(is_missing).collect();
-    let installed = if missing.is_empty() {
-        Ok(())
-    } else {
-        apt_install(&missing.join(" "))
-    };
+    let installed = if missing.is_empty() { Ok(()) } else { apt_install(&missing.join(" ")) };
     match installed {
         _ if is_usable() => Ok(()),
-        Ok(()) => Err(Stop::Skipped(format!(
-            "{what} is not usable, even with {packages} installed"
-        ))),
+        Ok(()) => {
+            Err(Stop::Skipped(format!("{what} is not usable, even with {packages} installed")))
+        }
         Err(stop) => Err(Stop::Skipped(format!("{what} is missing: {stop}"))),
     }
 }
 
 fn apt_install(packages: &str) -> Outcome {
-    let refuse = |why| {
-        Err(Stop::Skipped(format!(
-            "cannot install {packages} without {why}"
-        )))
-    };
+    let refuse = |why| Err(Stop::Skipped(format!("cannot install {packages} without {why}")));
     if !command("apt-get --version").works() {
         return refuse("apt-get");
     }
@@ -77,10 +66,7 @@ fn apt_install(packages: &str) -> Outcome {
     // One broken source fails the update, yet the others may still have the packages.
     let _ = install("apt's package lists", command(&apt).arg("update"));
     let arguments = "install --yes --no-install-recommends --no-remove";
-    install(
-        packages,
-        &mut command(&format!("{apt} {arguments} {packages}")),
-    )
+    install(packages, &mut command(&format!("{apt} {arguments} {packages}")))
 }
 
 /// Announces and runs `installer`, unless it has run before. If it fails, the step is skipped.

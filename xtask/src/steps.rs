@@ -26,10 +26,7 @@ pub struct Step {
 }
 
 fn step(name: impl Into<String>, run: impl Fn(&Workspace) -> Outcome + 'static) -> Step {
-    Step {
-        name: name.into(),
-        run: Box::new(run),
-    }
+    Step { name: name.into(), run: Box::new(run) }
 }
 
 /// Every step, in the order in which they run.
@@ -51,9 +48,7 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         steps.push(step(name, move |w| bare_metal(w, target, features)));
     }
     for target in NO_HEAP_TARGETS {
-        steps.push(step(format!("no-heap: {target}"), move |w| {
-            no_heap(w, target)
-        }));
+        steps.push(step(format!("no-heap: {target}"), move |w| no_heap(w, target)));
     }
     steps.extend([
         step("docs", docs),
@@ -71,10 +66,7 @@ fn rustfmt(workspace: &Workspace) -> Outcome {
 
 fn clippy(workspace: &Workspace) -> Outcome {
     setup::component(workspace, "clippy", "clippy")?;
-    workspace
-        .cargo("clippy --workspace --all-targets --all-features")
-        .args(DENY_WARNINGS)
-        .run()
+    workspace.cargo("clippy --workspace --all-targets --all-features").args(DENY_WARNINGS).run()
 }
 
 /// Only the library is checked, since the dependencies of its tests would turn features on.

@@ -27,10 +27,7 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(skips_fail: bool) -> Self {
-        Self {
-            skips_fail,
-            rows: Vec::new(),
-        }
+        Self { skips_fail, rows: Vec::new() }
     }
 
     pub fn run(&mut self, name: &str, step: impl FnOnce() -> Outcome) {
@@ -74,22 +71,14 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "== Summary")?;
         for (name, outcome, time) in &self.rows {
-            writeln!(
-                f,
-                "{:<7} {:>6.1} s  {name}",
-                status(outcome),
-                time.as_secs_f64()
-            )?;
+            writeln!(f, "{:<7} {:>6.1} s  {name}", status(outcome), time.as_secs_f64())?;
             if let Err(stop) = outcome {
                 writeln!(f, "{:20}{stop}", "")?;
             }
         }
         let [passed, skipped, failed] = [PASSED, SKIPPED, FAILED].map(|kind| self.count(kind));
         let seconds: f64 = self.rows.iter().map(|row| row.2.as_secs_f64()).sum();
-        write!(
-            f,
-            "{passed} passed, {skipped} skipped, {failed} failed in {seconds:.0} s"
-        )
+        write!(f, "{passed} passed, {skipped} skipped, {failed} failed in {seconds:.0} s")
     }
 }
 
@@ -114,10 +103,6 @@ mod tests {
         summary.run("first", || Err(Stop::Failed("broken".into())));
         summary.run("second", || Ok(()));
         assert!(!summary.succeeded());
-        assert!(
-            summary
-                .to_string()
-                .contains("1 passed, 0 skipped, 1 failed")
-        );
+        assert!(summary.to_string().contains("1 passed, 0 skipped, 1 failed"));
     }
 }

@@ -20,12 +20,9 @@ impl Workspace {
     pub fn load() -> Outcome<Self> {
         let json = command("cargo metadata --no-deps --format-version 1").read()?;
         let metadata = serde_json::from_str(&json).ok();
-        metadata
-            .as_ref()
-            .and_then(Self::from_metadata)
-            .ok_or_else(|| {
-                Stop::Failed("`cargo metadata` does not describe the package hetmem".into())
-            })
+        metadata.as_ref().and_then(Self::from_metadata).ok_or_else(|| {
+            Stop::Failed("`cargo metadata` does not describe the package hetmem".into())
+        })
     }
 
     fn from_metadata(metadata: &Value) -> Option<Self> {

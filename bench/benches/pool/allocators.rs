@@ -19,26 +19,11 @@ pub struct Contender {
 }
 
 pub const CONTENDERS: [Contender; 5] = [
-    Contender {
-        name: "hetmem",
-        prepare: prepare_pool,
-    },
-    Contender {
-        name: "xalloc",
-        prepare: prepare::<Xalloc>,
-    },
-    Contender {
-        name: "offset-allocator",
-        prepare: prepare::<Offset>,
-    },
-    Contender {
-        name: "rlsf",
-        prepare: prepare::<Rlsf>,
-    },
-    Contender {
-        name: "talc",
-        prepare: prepare::<Talc>,
-    },
+    Contender { name: "hetmem", prepare: prepare_pool },
+    Contender { name: "xalloc", prepare: prepare::<Xalloc> },
+    Contender { name: "offset-allocator", prepare: prepare::<Offset> },
+    Contender { name: "rlsf", prepare: prepare::<Rlsf> },
+    Contender { name: "talc", prepare: prepare::<Talc> },
 ];
 
 trait Allocator {
@@ -91,10 +76,7 @@ fn replayer<'a, A: Allocator + 'a>(mut allocator: A, workload: &'a Workload) -> 
 }
 
 fn prepare<A: Peer>(workload: &Workload, granules: u64) -> Option<Replay<'_>> {
-    Some(replayer(
-        A::new(granules, workload.peak_blocks())?,
-        workload,
-    ))
+    Some(replayer(A::new(granules, workload.peak_blocks())?, workload))
 }
 
 /// The pool borrows its slots, so it is set up anew for each replay, on its own clock.
@@ -147,10 +129,7 @@ struct Offset(offset_allocator::Allocator);
 impl Peer for Offset {
     fn new(granules: u64, blocks: usize) -> Option<Self> {
         let nodes = slots_needed(blocks, 1).try_into().ok()?;
-        Some(Self(offset_allocator::Allocator::with_max_allocs(
-            granules.try_into().ok()?,
-            nodes,
-        )))
+        Some(Self(offset_allocator::Allocator::with_max_allocs(granules.try_into().ok()?, nodes)))
     }
 }
 
@@ -173,11 +152,7 @@ const WORD: usize = align_of::<usize>();
 /// Address space for an allocator that writes into its arena. Only touched pages take memory.
 fn reserve(granules: u64) -> Option<MmapMut> {
     let bytes = granules.checked_mul(GRANULE)?.try_into().ok()?;
-    MmapOptions::new()
-        .len(bytes)
-        .no_reserve_swap()
-        .map_anon()
-        .ok()
+    MmapOptions::new().len(bytes).no_reserve_swap().map_anon().ok()
 }
 
 fn layout(granules: u64) -> Layout {
@@ -196,10 +171,7 @@ impl Peer for Rlsf {
         let mut heap = Box::new(rlsf::Tlsf::new());
         // SAFETY: the mapping is writable, is used for nothing else, and outlives the heap.
         unsafe { heap.insert_free_block_ptr(NonNull::from(&mut arena[..])) };
-        Some(Self {
-            heap,
-            _arena: arena,
-        })
+        Some(Self { heap, _arena: arena })
     }
 }
 
@@ -227,10 +199,7 @@ impl Peer for Talc {
         let mut heap = talc::base::Talc::new(talc::source::Manual);
         // SAFETY: the mapping is writable, is used for nothing else, and outlives the heap.
         unsafe { heap.claim(arena.as_mut_ptr(), arena.len()) };
-        Some(Self {
-            heap,
-            _arena: arena,
-        })
+        Some(Self { heap, _arena: arena })
     }
 }
 

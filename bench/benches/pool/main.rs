@@ -64,15 +64,8 @@ fn compare_speed(traces: &[Workload], rounds: usize) {
     println!();
     let on_traces = rows[0];
     for (peer, bound) in [(XALLOC, 1.6), (OFFSET_ALLOCATOR, 2.0)] {
-        let what = format!(
-            "{}: speed over {}",
-            workloads[0].name, CONTENDERS[peer].name
-        );
-        report(
-            &what,
-            on_traces[peer] / on_traces[POOL],
-            Target::AtLeast(bound),
-        );
+        let what = format!("{}: speed over {}", workloads[0].name, CONTENDERS[peer].name);
+        report(&what, on_traces[peer] / on_traces[POOL], Target::AtLeast(bound));
     }
     for ((workload, row), bound) in workloads.iter().zip(rows).zip([1.2, 1.4, 1.4]) {
         let fastest = row[POOL + 1..].iter().copied().fold(f64::NAN, f64::min);
@@ -106,17 +99,11 @@ fn compare_space(traces: &[Workload]) {
     let (mut packing, mut others) = (Vec::new(), Vec::new());
     for trace in traces {
         let row = CONTENDERS.each_ref().map(|contender| {
-            bisect_arena(contender, trace).map_or(f64::NAN, |arena| {
-                arena as f64 / trace.peak_granules() as f64
-            })
+            bisect_arena(contender, trace)
+                .map_or(f64::NAN, |arena| arena as f64 / trace.peak_granules() as f64)
         });
         print_row(&trace.name, row, 3);
-        if trace.name.starts_with(PACKING_PREFIX) {
-            &mut packing
-        } else {
-            &mut others
-        }
-        .push(row);
+        if trace.name.starts_with(PACKING_PREFIX) { &mut packing } else { &mut others }.push(row);
     }
     let all = geometric_means(&[&packing[..], &others[..]].concat());
     // The fixed targets are for the public set, which has both kinds.
@@ -129,22 +116,10 @@ fn compare_space(traces: &[Workload]) {
     print_row("mean of all", all, 3);
 
     println!();
-    report(
-        "all traces: arena over xalloc's",
-        all[POOL] / all[XALLOC],
-        Target::AtMost(1.0),
-    );
+    report("all traces: arena over xalloc's", all[POOL] / all[XALLOC], Target::AtMost(1.0));
     if both_kinds {
-        report(
-            "minimalloc_*: arena over peak",
-            packing[POOL],
-            Target::AtMost(1.5),
-        );
-        report(
-            "the others: arena over peak",
-            others[POOL],
-            Target::AtMost(1.032),
-        );
+        report("minimalloc_*: arena over peak", packing[POOL], Target::AtMost(1.5));
+        report("the others: arena over peak", others[POOL], Target::AtMost(1.032));
     }
 }
 
@@ -161,11 +136,7 @@ fn bisect_arena(contender: &Contender, workload: &Workload) -> Option<u64> {
     let mut enough = roomy_arenas(workload).find(|&granules| fits(granules))?;
     while enough - too_small > 1 {
         let middle = too_small.midpoint(enough);
-        *(if fits(middle) {
-            &mut enough
-        } else {
-            &mut too_small
-        }) = middle;
+        *(if fits(middle) { &mut enough } else { &mut too_small }) = middle;
     }
     Some(enough)
 }
@@ -178,15 +149,12 @@ fn geometric_means(rows: &[Row]) -> Row {
 
 fn print_heading(title: &str) {
     print!("\n{title:<24}");
-    CONTENDERS
-        .iter()
-        .for_each(|contender| print!("{:>17}", contender.name));
+    CONTENDERS.iter().for_each(|contender| print!("{:>17}", contender.name));
     println!();
 }
 
 fn print_row(name: &str, row: Row, decimals: usize) {
     print!("{name:<24}");
-    row.iter()
-        .for_each(|figure| print!("{figure:>17.decimals$}"));
+    row.iter().for_each(|figure| print!("{figure:>17.decimals$}"));
     println!();
 }

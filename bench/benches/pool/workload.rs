@@ -31,10 +31,7 @@ pub struct Workload {
 
 impl Workload {
     fn named(name: String) -> Self {
-        Self {
-            name,
-            ..Self::default()
-        }
+        Self { name, ..Self::default() }
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -58,11 +55,7 @@ impl Workload {
         self.sizes[handle as usize] = granules;
         self.live_granules += granules;
         self.peak_granules = self.peak_granules.max(self.live_granules);
-        self.steps.push(Step {
-            granules,
-            handle,
-            allocates: true,
-        });
+        self.steps.push(Step { granules, handle, allocates: true });
         handle
     }
 
@@ -70,11 +63,7 @@ impl Workload {
         let granules = self.sizes[handle as usize];
         self.live_granules -= granules;
         self.vacant.push(handle);
-        self.steps.push(Step {
-            granules,
-            handle,
-            allocates: false,
-        });
+        self.steps.push(Step { granules, handle, allocates: false });
     }
 
     /// One workload for each CSV file in `folder`, by name.
@@ -136,9 +125,8 @@ impl Workload {
     pub fn churn(live: usize, turns: usize) -> Self {
         let mut rng = Rng::with_seed(live as u64);
         let mut workload = Self::named(format!("churn, {live} live"));
-        let mut handles: Vec<_> = (0..live)
-            .map(|_| workload.alloc(log_uniform(&mut rng, 10)))
-            .collect();
+        let mut handles: Vec<_> =
+            (0..live).map(|_| workload.alloc(log_uniform(&mut rng, 10))).collect();
         for _ in 0..turns {
             let handle = &mut handles[rng.usize(..live)];
             workload.free(*handle);
@@ -153,9 +141,7 @@ impl Workload {
     pub fn generated(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut workload = Self::named(format!("generated_{seed}"));
-        let sizes: Vec<_> = (0..rng.usize(6..40))
-            .map(|_| log_uniform(&mut rng, 16))
-            .collect();
+        let sizes: Vec<_> = (0..rng.usize(6..40)).map(|_| log_uniform(&mut rng, 16)).collect();
         let layers = rng.usize(200..2000);
         let (mut kept, mut temporaries) = (Vec::new(), Vec::new());
         for layer in 0..2 * layers {
@@ -171,9 +157,7 @@ impl Workload {
                 workload.free(temporaries.swap_remove(rng.usize(..temporaries.len())));
             }
         }
-        temporaries
-            .into_iter()
-            .for_each(|handle| workload.free(handle));
+        temporaries.into_iter().for_each(|handle| workload.free(handle));
         workload
     }
 }

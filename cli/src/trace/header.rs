@@ -33,9 +33,7 @@ impl Header {
             *next += row.len();
             Some((offset, row.trim_end_matches('\n')))
         });
-        let lines = lines
-            .zip(1..)
-            .filter(|((_, row), _)| !row.trim().is_empty());
+        let lines = lines.zip(1..).filter(|((_, row), _)| !row.trim().is_empty());
         for ((offset, row), line) in lines.take(TITLE_LINES + 1) {
             if let Some(declared) = declared_separator(row) {
                 separators.insert(0, declared);
@@ -57,10 +55,7 @@ impl Header {
         }
         Err(match closest {
             Some(header) => header.complaint(),
-            None => Flaw::at(
-                1,
-                "the file is empty; expected the header id,lower,upper,size",
-            ),
+            None => Flaw::at(1, "the file is empty; expected the header id,lower,upper,size"),
         })
     }
 
@@ -68,12 +63,7 @@ impl Header {
         let end = text.floor_char_boundary(offset.saturating_add(HEADER_BYTES));
         let mut reader = dialect(separator).from_reader(&text.as_bytes()[offset..end]);
         let record = reader.records().next().and_then(Result::ok);
-        Self {
-            offset,
-            line,
-            separator,
-            names: cells(&record.unwrap_or_default(), separator),
-        }
+        Self { offset, line, separator, names: cells(&record.unwrap_or_default(), separator) }
     }
 
     /// The position of each of [`COLUMNS`].
@@ -129,10 +119,7 @@ fn declared_separator(row: &str) -> Option<u8> {
 
 pub(super) fn dialect(separator: u8) -> ReaderBuilder {
     let mut builder = ReaderBuilder::new();
-    builder
-        .delimiter(separator)
-        .has_headers(false)
-        .flexible(true);
+    builder.delimiter(separator).has_headers(false).flexible(true);
     builder
 }
 

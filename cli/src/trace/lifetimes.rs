@@ -95,9 +95,7 @@ fn check_shape(row: &Row, header: &Header, positions: [usize; 4]) -> Result<(), 
     }
     for (at, column) in positions.into_iter().zip(COLUMNS) {
         if at >= found {
-            return Err(format!(
-                "{column} is missing: the row has {found} of {expected} cells"
-            ));
+            return Err(format!("{column} is missing: the row has {found} of {expected} cells"));
         }
         if row.cell(at).is_empty() {
             return Err(format!("{column} is empty"));
@@ -112,9 +110,8 @@ fn check_for_totals(blocks: &[Block]) -> Result<(), Flaw> {
         return Ok(());
     };
     let label = last.id.to_lowercase();
-    let is_labelled = ["total", "sum", "gesamt", "合计", "合計"]
-        .iter()
-        .any(|word| label.contains(word));
+    let is_labelled =
+        ["total", "sum", "gesamt", "合计", "合計"].iter().any(|word| label.contains(word));
     let is_sum =
         |column: fn(&Block) -> i128| above.iter().map(column).sum::<i128>() == column(last);
     if is_labelled

@@ -112,14 +112,7 @@ impl Trace {
                 }
             }
         }
-        Ok(Self {
-            name: name.to_owned(),
-            extra_columns,
-            blocks,
-            events,
-            peak_bytes,
-            peak_blocks,
-        })
+        Ok(Self { name: name.to_owned(), extra_columns, blocks, events, peak_bytes, peak_blocks })
     }
 
     /// What messages call the file.
@@ -192,10 +185,7 @@ struct Flaw {
 
 impl Flaw {
     fn at(line: usize, cause: impl Into<String>) -> Self {
-        Self {
-            line: Some(line),
-            cause: cause.into(),
-        }
+        Self { line: Some(line), cause: cause.into() }
     }
 
     fn whole(cause: String) -> Self {
@@ -203,11 +193,7 @@ impl Flaw {
     }
 
     fn in_file(self, file: &str) -> Error {
-        Error {
-            file: file.to_owned(),
-            line: self.line,
-            cause: self.cause,
-        }
+        Error { file: file.to_owned(), line: self.line, cause: self.cause }
     }
 }
 

@@ -118,9 +118,8 @@ fn magnitude(text: &str, decimal: char, group: char) -> Result<u64, Problem> {
         return Err(Problem::Malformed);
     }
     // 1.04858E+06 stops short of the units, so its last digits are unknown.
-    let (shifted, rest) = fraction
-        .split_at_checked(exponent.unwrap_or(0))
-        .ok_or(Problem::Rounded)?;
+    let (shifted, rest) =
+        fraction.split_at_checked(exponent.unwrap_or(0)).ok_or(Problem::Rounded)?;
     if rest.bytes().any(|digit| digit != b'0') {
         return Err(Problem::Fractional);
     }

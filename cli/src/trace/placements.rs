@@ -20,11 +20,7 @@ impl Trace {
             let extras = extras.iter().map(|cell| inert(cell));
             writer.write_record(first.into_iter().chain(extras).chain([last]))
         };
-        write_row(
-            COLUMNS.map(String::from),
-            &self.extra_columns,
-            "offset".into(),
-        )?;
+        write_row(COLUMNS.map(String::from), &self.extra_columns, "offset".into())?;
         for (block, offset) in self.blocks.iter().zip(offsets) {
             let first = [
                 inert(&block.id),

@@ -77,13 +77,7 @@ pub struct Device<'a> {
 impl<'a> Device<'a> {
     /// A device that has no copy engine and no limit on pinned memory.
     pub const fn new(backend: &'a str, name: &'a str, capacity: u64) -> Self {
-        Self {
-            backend,
-            name,
-            capacity,
-            host_capacity: u64::MAX,
-            fill_pattern: 0,
-        }
+        Self { backend, name, capacity, host_capacity: u64::MAX, fill_pattern: 0 }
     }
 
     /// The device copies, and fills with patterns of up to `fill_pattern` bytes.

@@ -37,12 +37,7 @@ pub struct Fault {
 impl Fault {
     /// A failure of `what`.
     pub const fn new(kind: FaultKind, what: &'static str) -> Self {
-        Self {
-            kind,
-            what,
-            cause: "",
-            code: 0,
-        }
+        Self { kind, what, cause: "", code: 0 }
     }
 
     /// The device cannot do `what`.

@@ -22,12 +22,7 @@ pub struct Foreign {
 
 impl Foreign {
     const fn new(len: u64) -> Self {
-        Self {
-            len,
-            host: None,
-            address: None,
-            handle: None,
-        }
+        Self { len, host: None, address: None, handle: None }
     }
 
     /// Host memory that the device does not know yet.
@@ -37,18 +32,12 @@ impl Foreign {
 
     /// Memory at a device address.
     pub const fn device(address: u64, len: u64) -> Self {
-        Self {
-            address: Some(address),
-            ..Self::new(len)
-        }
+        Self { address: Some(address), ..Self::new(len) }
     }
 
     /// Memory `offset` bytes into one of the driver's objects.
     pub const fn handle(handle: u64, offset: u64, len: u64) -> Self {
-        Self {
-            handle: Some((handle, offset)),
-            ..Self::new(len)
-        }
+        Self { handle: Some((handle, offset)), ..Self::new(len) }
     }
 
     /// The host sees the same bytes at `start`.

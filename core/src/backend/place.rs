@@ -28,13 +28,7 @@ unsafe impl Sync for Place {}
 impl Place {
     /// The first byte of a region that has no addresses yet.
     pub const fn new(heap: u8, handle: u64) -> Self {
-        Self {
-            heap,
-            handle,
-            offset: 0,
-            host: None,
-            address: None,
-        }
+        Self { heap, handle, offset: 0, host: None, address: None }
     }
 
     /// This place, seen by the host at `host`.

@@ -18,9 +18,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
         offset: usize,
         target: &mut [T],
     ) -> Pending<impl Operation<Output = ()>> {
-        let reader = self
-            .select_at(offset, target.len())
-            .map(|window| Reader::new(self.memory(), window));
+        let reader =
+            self.select_at(offset, target.len()).map(|window| Reader::new(self.memory(), window));
         let target: &mut [u8] = bytemuck::try_cast_slice_mut(target).unwrap_or_default();
         pending(reader, move |reader, patience| {
             reader.advance(patience, |offset, piece| {
@@ -116,9 +115,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         queue: &Queue<impl Handle>,
     ) -> Result<()> {
         let to = unique(self.select_at(offset, source.len)?);
-        let queue = queue
-            .id_in(source.memory())
-            .and(queue.id_in(self.memory()))?;
+        let queue = queue.id_in(source.memory()).and(queue.id_in(self.memory()))?;
         Copy::new(self.memory(), to, source.window, Some(queue)).advance(Patience::Block)
     }
 
@@ -146,12 +143,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         range: impl RangeBounds<usize>,
         value: T,
     ) -> Pending<impl Operation<Output = ()>> {
-        let fill = self
-            .select_mut(range)
-            .map(|(window, _)| Fill::new(self.memory(), window, None));
-        pending(fill, move |fill, patience| {
-            fill.advance(bytemuck::bytes_of(&value), patience)
-        })
+        let fill = self.select_mut(range).map(|(window, _)| Fill::new(self.memory(), window, None));
+        pending(fill, move |fill, patience| fill.advance(bytemuck::bytes_of(&value), patience))
     }
 
     /// [`fill`](Self::fill) on a queue.

@@ -162,10 +162,7 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
 impl<T, H: Handle, const WRITES: bool> DeviceGuard<'_, T, H, WRITES> {
     fn close(&mut self) -> Result<Mark> {
         match self.ticket.take() {
-            None => Ok(Mark {
-                queue: self.queue,
-                value: 0,
-            }),
+            None => Ok(Mark { queue: self.queue, value: 0 }),
             ticket => engine(self.handle).fence(self.queue, &[ticket]),
         }
     }

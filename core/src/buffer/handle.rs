@@ -183,14 +183,8 @@ fn allocate<T: Pod, H: Handle>(
     patience: Patience,
 ) -> Result<Buffer<T, H>> {
     let element = size_of::<T>();
-    let bytes = (len as u64)
-        .checked_mul(element as u64)
-        .ok_or(Error::Overflow { len, element })?;
+    let bytes = (len as u64).checked_mul(element as u64).ok_or(Error::Overflow { len, element })?;
     options.align = options.align.max(Align::of::<T>());
     let record = engine(&handle).allocate(&Request::user(bytes, options, queue), patience)?;
-    Ok(Span::new(
-        Owned { handle, record },
-        Window::whole(record, bytes),
-        len,
-    ))
+    Ok(Span::new(Owned { handle, record }, Window::whole(record, bytes), len))
 }

@@ -79,10 +79,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         let handle = self.memory();
         pending(selected, move |&mut selected, patience| {
             let elements = HostRef::new(handle, selected, contents.mode(), patience)?;
-            Ok(HostMut {
-                elements,
-                borrow: PhantomData,
-            })
+            Ok(HostMut { elements, borrow: PhantomData })
         })
     }
 }
@@ -96,19 +93,11 @@ impl<'a, T: Pod, H: Handle> HostRef<'a, T, H> {
         patience: Patience,
     ) -> Result<Self> {
         let lease = Lease::take(handle, window, mode, Work::Slice, patience)?;
-        let guard = Self {
-            lease,
-            len,
-            borrow: PhantomData,
-        };
+        let guard = Self { lease, len, borrow: PhantomData };
         let start = guard.elements().cast::<T>();
         if !start.is_aligned() {
             let (bytes, multiple) = (start.addr().get() as u64, align_of::<T>() as u64);
-            return Err(Error::Misaligned {
-                what: "the host address",
-                bytes,
-                multiple,
-            });
+            return Err(Error::Misaligned { what: "the host address", bytes, multiple });
         }
         Ok(guard)
     }
@@ -117,11 +106,7 @@ impl<'a, T: Pod, H: Handle> HostRef<'a, T, H> {
     fn elements(&self) -> NonNull<[T]> {
         let empty = self.len == 0 || size_of::<T>() == 0;
         NonNull::slice_from_raw_parts(
-            if empty {
-                NonNull::dangling()
-            } else {
-                self.lease.start().cast()
-            },
+            if empty { NonNull::dangling() } else { self.lease.start().cast() },
             self.len,
         )
     }

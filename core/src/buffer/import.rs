@@ -31,9 +31,7 @@ impl<V> From<Refused<V>> for Error {
 
 impl<V> fmt::Debug for Refused<V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Refused")
-            .field("error", &self.error)
-            .finish_non_exhaustive()
+        f.debug_struct("Refused").field("error", &self.error).finish_non_exhaustive()
     }
 }
 
@@ -96,9 +94,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
             let owner = engine(self.memory()).detach_import(self.window.record);
             owner.ok_or(Error::Corrupt("an imported buffer has an owner"))
         });
-        detached
-            .map(Owner::into_inner)
-            .map_err(|error| Refused { error, value: self })
+        detached.map(Owner::into_inner).map_err(|error| Refused { error, value: self })
     }
 
     /// # Safety
@@ -114,9 +110,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         // SAFETY: the caller's promise.
         unsafe { Self::wrap(memory, foreign, &mut owner, ready) }.map_err(|error| Refused {
             error,
-            value: owner
-                .expect("a failed import leaves its owner")
-                .into_inner(),
+            value: owner.expect("a failed import leaves its owner").into_inner(),
         })
     }
 
@@ -134,10 +128,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         // SAFETY: the caller's promise.
         if let Some(record) = unsafe { engine(memory).import(foreign, mark, owner) }? {
             return Ok(Span::new(
-                Owned {
-                    handle: memory.clone(),
-                    record,
-                },
+                Owned { handle: memory.clone(), record },
                 Window::whole(record, foreign.len),
                 len,
             ));
@@ -182,23 +173,17 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
 fn elements_in<T>(foreign: &Foreign) -> Result<usize> {
     let (size, align) = (size_of::<T>() as u64, align_of::<T>() as u64);
     let host = foreign.host.map(|host| host.addr().get() as u64);
-    let starts = [
-        host,
-        foreign.address,
-        foreign.handle.map(|(_, offset)| offset),
-    ];
+    let starts = [host, foreign.address, foreign.handle.map(|(_, offset)| offset)];
     if size == 0 {
         return Err(Error::Invalid("imported elements have a size"));
     }
     Error::unless_multiple("the foreign memory's size", foreign.len, size)?;
     for start in starts.into_iter().flatten() {
         Error::unless_multiple("the foreign memory's start", start, align)?;
-        start.checked_add(foreign.len).ok_or(Error::Invalid(
-            "foreign memory ends within the address space",
-        ))?;
+        start
+            .checked_add(foreign.len)
+            .ok_or(Error::Invalid("foreign memory ends within the address space"))?;
     }
-    usize::try_from(foreign.len / size).map_err(|_| Error::TooLarge {
-        requested: foreign.len,
-        limit: usize::MAX as u64,
-    })
+    usize::try_from(foreign.len / size)
+        .map_err(|_| Error::TooLarge { requested: foreign.len, limit: usize::MAX as u64 })
 }

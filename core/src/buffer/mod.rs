@@ -129,10 +129,7 @@ impl<T: Pod, K: Hold> Span<T, K> {
         match (start, end) {
             (Some(start), Some(end)) if start <= end && end <= self.len => {
                 let bytes = |elements| elements as u64 * size_of::<T>() as u64;
-                Ok((
-                    self.window.part(bytes(start), bytes(end - start)),
-                    end - start,
-                ))
+                Ok((self.window.part(bytes(start), bytes(end - start)), end - start))
             }
             _ => Err(Error::OutOfRange {
                 start: start.unwrap_or(usize::MAX),
@@ -144,14 +141,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
     /// The window of `len` elements from `offset`.
     fn select_at(&self, offset: usize, len: usize) -> Result<Window> {
-        let too_far = Error::OutOfRange {
-            start: offset,
-            end: usize::MAX,
-            len: self.len,
-        };
-        Ok(self
-            .select(offset..offset.checked_add(len).ok_or(too_far)?)?
-            .0)
+        let too_far = Error::OutOfRange { start: offset, end: usize::MAX, len: self.len };
+        Ok(self.select(offset..offset.checked_add(len).ok_or(too_far)?)?.0)
     }
 }
 
@@ -159,30 +150,18 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     /// The window and the length of some elements, for writing.
     #[inline]
     fn select_mut(&mut self, range: impl RangeBounds<usize>) -> Result<(Window, usize)> {
-        self.select(range)
-            .map(|(window, len)| (unique(window), len))
+        self.select(range).map(|(window, len)| (unique(window), len))
     }
 }
 
 /// A window that a `&mut` borrow stands behind.
 fn unique(window: Window) -> Window {
-    Window {
-        unique: true,
-        ..window
-    }
+    Window { unique: true, ..window }
 }
 
 impl<T, K> Span<T, K> {
     fn new(hold: K, window: Window, len: usize) -> Self {
-        Self {
-            hold,
-            window: Window {
-                unique: false,
-                ..window
-            },
-            len,
-            element: PhantomData,
-        }
+        Self { hold, window: Window { unique: false, ..window }, len, element: PhantomData }
     }
 }
 

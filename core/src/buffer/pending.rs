@@ -58,9 +58,7 @@ impl<O: Operation> Pending<O> {
             Err(Error::Busy(Busy::InFlight | Busy::Contended)) => Poll::Pending,
             done => {
                 // A second result would be a second guard on the same borrow.
-                self.0 = Err(Error::Invalid(
-                    "an operation is not polled after it has finished",
-                ));
+                self.0 = Err(Error::Invalid("an operation is not polled after it has finished"));
                 Poll::Ready(done)
             }
         }

@@ -26,10 +26,7 @@ pub struct Fence {
 
 impl Fence {
     pub(super) fn new<H: Handle>(handle: &H, mark: Mark) -> Self {
-        Self {
-            memory: engine(handle).identity(),
-            mark,
-        }
+        Self { memory: engine(handle).identity(), mark }
     }
 
     /// The backend's name for this point.
@@ -38,9 +35,7 @@ impl Fence {
     }
 
     pub(super) fn mark_in<H: Handle>(&self, handle: &H) -> Result<Mark> {
-        (self.memory == engine(handle).identity())
-            .then_some(self.mark)
-            .ok_or(Error::OtherMemory)
+        (self.memory == engine(handle).identity()).then_some(self.mark).ok_or(Error::OtherMemory)
     }
 }
 
@@ -74,9 +69,7 @@ impl<H: Handle> Queue<H> {
 
     /// The end of the work submitted before this call.
     pub fn finish(&self) -> Pending<impl Operation<Output = ()>> {
-        pending(self.fence(), |fence, patience| {
-            engine(&self.handle).reach(fence.mark, patience)
-        })
+        pending(self.fence(), |fence, patience| engine(&self.handle).reach(fence.mark, patience))
     }
 
     /// Its name, if it is a queue of the same memory as `handle`.

@@ -55,9 +55,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         contents: Contents,
     ) -> Result<()> {
         let access = Access::host(self.select_mut(range)?.0, mark(contents), Work::Arrive);
-        engine(self.memory())
-            .acquire(&access, Patience::Block)
-            .map(drop)
+        engine(self.memory()).acquire(&access, Patience::Block).map(drop)
     }
 
     /// Reports that work already submitted to `queue` writes a range through an address that it
@@ -69,14 +67,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         queue: &Queue<impl Handle>,
     ) -> Result<Fence> {
         let selected = self.select_mut(range)?;
-        DeviceMut::<T, _>::open(
-            self.memory(),
-            selected,
-            mark(contents),
-            queue,
-            Patience::Block,
-        )?
-        .finish()
+        DeviceMut::<T, _>::open(self.memory(), selected, mark(contents), queue, Patience::Block)?
+            .finish()
     }
 }
 
@@ -107,9 +99,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
 }
 
 fn mark(contents: Contents) -> Mode {
-    Mode::Mark {
-        discard: contents == Contents::Discard,
-    }
+    Mode::Mark { discard: contents == Contents::Discard }
 }
 
 fn arrive<H: Handle>(handle: &H, window: Window, side: Side, patience: Patience) -> Result<()> {

@@ -25,11 +25,7 @@ impl<T: Pod, K: Hold> Span<T, K> {
     /// A view of the same bytes as another type. Its size must divide theirs, and its alignment
     /// both their offset and the alignment that the buffer was allocated with or its heap has.
     pub fn cast<U: Pod>(&self) -> Result<View<'_, U, K::Handle>> {
-        Ok(Span::new(
-            Shared(self.memory()),
-            self.window,
-            self.len_as::<U>()?,
-        ))
+        Ok(Span::new(Shared(self.memory()), self.window, self.len_as::<U>()?))
     }
 
     fn len_as<U: Pod>(&self) -> Result<usize> {
@@ -42,12 +38,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
             engine(self.memory()).locate(&self.window).align.bytes(),
             align,
         )?;
-        usize::try_from(self.byte_len().checked_div(size).unwrap_or(0)).map_err(|_| {
-            Error::Overflow {
-                len: self.len,
-                element: size_of::<T>(),
-            }
-        })
+        usize::try_from(self.byte_len().checked_div(size).unwrap_or(0))
+            .map_err(|_| Error::Overflow { len: self.len, element: size_of::<T>() })
     }
 }
 
@@ -69,11 +61,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 
     /// Like [`cast`](Self::cast), for writing.
     pub fn cast_mut<U: Pod>(&mut self) -> Result<ViewMut<'_, U, K::Handle>> {
-        Ok(Span::new(
-            Unique(self.memory()),
-            self.window,
-            self.len_as::<U>()?,
-        ))
+        Ok(Span::new(Unique(self.memory()), self.window, self.len_as::<U>()?))
     }
 
     /// Two independent views, `..mid` and `mid..`: the host can write one while the device works
@@ -83,20 +71,14 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     /// so that no cache line has two owners. It blocks while another part is submitting a
     /// transfer, and to gather the contents on one side if the range table is full; so an
     /// interrupt must not split.
-    #[expect(
-        clippy::type_complexity,
-        reason = "it reads as `slice::split_at_mut` does"
-    )]
+    #[expect(clippy::type_complexity, reason = "it reads as `slice::split_at_mut` does")]
     pub fn split_at_mut(
         &mut self,
         mid: usize,
     ) -> Result<(ViewMut<'_, T, K::Handle>, ViewMut<'_, T, K::Handle>)> {
         let (left, right) = self.split_windows(mid)?;
         let hold = || Unique(self.memory());
-        Ok((
-            Span::new(hold(), left, mid),
-            Span::new(hold(), right, self.len - mid),
-        ))
+        Ok((Span::new(hold(), left, mid), Span::new(hold(), right, self.len - mid)))
     }
 
     fn split_windows(&mut self, mid: usize) -> Result<(Window, Window)> {
@@ -111,14 +93,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
             }
         };
         Ok((
-            Window {
-                scope: Bytes::new(scope.start, at),
-                ..left
-            },
-            Window {
-                scope: Bytes::new(at, scope.end),
-                ..right
-            },
+            Window { scope: Bytes::new(scope.start, at), ..left },
+            Window { scope: Bytes::new(at, scope.end), ..right },
         ))
     }
 }
@@ -132,14 +108,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         let (left, right) = self.split_windows(mid)?;
         let Owned { handle, record } = &self.hold;
         engine(handle).add_owner(*record)?;
-        let part = Span::new(
-            Owned {
-                handle: handle.clone(),
-                record: *record,
-            },
-            right,
-            self.len - mid,
-        );
+        let part =
+            Span::new(Owned { handle: handle.clone(), record: *record }, right, self.len - mid);
         (self.window, self.len) = (left, mid);
         Ok(part)
     }

@@ -133,20 +133,13 @@ impl<L: List<Run>> Coherence<L> {
     pub fn reset(&mut self, layout: Layout, zeroed: bool) {
         self.layout = layout;
         self.holder = Side::Host;
-        let holding = if zeroed {
-            Holding::Zero
-        } else {
-            Holding::Unspecified
-        };
+        let holding = if zeroed { Holding::Zero } else { Holding::Unspecified };
         self.runs.reset(layout.len, holding);
     }
 
     /// Notes that `side` has written all of a buffer that is not empty.
     pub fn assume_written_by(&mut self, side: Side) {
-        self.runs.reset(
-            self.layout.len,
-            rules::after_write(self.layout.sharing, side),
-        );
+        self.runs.reset(self.layout.len, rules::after_write(self.layout.sharing, side));
     }
 
     pub fn layout(&self) -> &Layout {
@@ -170,20 +163,13 @@ impl<L: List<Run>> Coherence<L> {
     /// What must happen before `side` can use `bytes`, which is not empty.
     #[inline]
     pub fn plan(&self, side: Side, mode: Mode, bytes: Bytes) -> Plan {
-        let Layout {
-            granule,
-            len,
-            sharing,
-            ..
-        } = self.layout;
+        let Layout { granule, len, sharing, .. } = self.layout;
         let touched = bytes.outward(granule, len);
         if sharing == Sharing::Exclusive && self.holder != side {
             return self.handover(side, mode, bytes);
         }
         if mode == Mode::Read {
-            return self
-                .fetch(side, touched, true)
-                .map_or(Plan::Ready(None), Plan::Prepare);
+            return self.fetch(side, touched, true).map_or(Plan::Ready(None), Plan::Prepare);
         }
 
         let then = rules::after_write(sharing, side);
@@ -200,30 +186,20 @@ impl<L: List<Run>> Coherence<L> {
             },
             Mode::Read | Mode::Write => Bytes::new(written.end, written.end),
         };
-        let dropped = if dropped.is_empty() {
-            Bytes::new(written.end, written.end)
-        } else {
-            dropped
-        };
+        let dropped =
+            if dropped.is_empty() { Bytes::new(written.end, written.end) } else { dropped };
         let around = self
             .fetch(side, Bytes::new(written.start, dropped.start), true)
             .or_else(|| self.fetch(side, Bytes::new(dropped.end, written.end), true));
         match (mode, around) {
-            (
-                Mode::Mark { .. },
-                Some(Change {
-                    step: Some(_),
-                    bytes,
-                    ..
-                }),
-            ) if bytes.overlaps(touched) => Plan::NoRoom,
+            (Mode::Mark { .. }, Some(Change { step: Some(_), bytes, .. }))
+                if bytes.overlaps(touched) =>
+            {
+                Plan::NoRoom
+            }
             (_, Some(change)) => Plan::Prepare(change),
             (_, None) => self.fetch(side, dropped, false).map_or(
-                Plan::Ready(Some(Change {
-                    step: None,
-                    bytes: written,
-                    then,
-                })),
+                Plan::Ready(Some(Change { step: None, bytes: written, then })),
                 Plan::Prepare,
             ),
         }
@@ -265,11 +241,7 @@ impl<L: List<Run>> Coherence<L> {
             (_, Side::Host) => Step::TakeBack,
             (_, Side::Device) => Step::HandOver,
         };
-        Plan::Prepare(Change {
-            step: Some(step),
-            bytes: self.whole(),
-            then: Holding::Both,
-        })
+        Plan::Prepare(Change { step: Some(step), bytes: self.whole(), then: Holding::Both })
     }
 
     /// The first change that makes `bytes` usable on `side`, with their contents if `keep`.
@@ -277,11 +249,7 @@ impl<L: List<Run>> Coherence<L> {
     fn fetch(&self, side: Side, bytes: Bytes, keep: bool) -> Option<Change> {
         self.runs(bytes).find_map(|(part, holding)| {
             let (step, then) = rules::prepare(&self.layout, holding, side, keep)?;
-            Some(Change {
-                step,
-                bytes: self.runs.widen_to_fit(part, then),
-                then,
-            })
+            Some(Change { step, bytes: self.runs.widen_to_fit(part, then), then })
         })
     }
 
@@ -290,16 +258,15 @@ impl<L: List<Run>> Coherence<L> {
     fn first_lost_by_mark(&self, side: Side, bytes: Bytes, discard: bool) -> Option<u64> {
         let Layout { granule, len, .. } = self.layout;
         let covered = bytes.inward(granule, len);
-        self.runs(bytes.outward(granule, len))
-            .find_map(|(part, holding)| {
-                rules::prepare(&self.layout, holding, side, true)?;
-                let harmless = match holding {
-                    _ if rules::prepare(&self.layout, holding, side, false).is_some() => false,
-                    Holding::Unspecified => true,
-                    Holding::Host | Holding::Device => discard && covered.covers(part),
-                    _ => covered.covers(part),
-                };
-                (!harmless).then_some(part.start)
-            })
+        self.runs(bytes.outward(granule, len)).find_map(|(part, holding)| {
+            rules::prepare(&self.layout, holding, side, true)?;
+            let harmless = match holding {
+                _ if rules::prepare(&self.layout, holding, side, false).is_some() => false,
+                Holding::Unspecified => true,
+                Holding::Host | Holding::Device => discard && covered.covers(part),
+                _ => covered.covers(part),
+            };
+            (!harmless).then_some(part.start)
+        })
     }
 }

@@ -37,10 +37,7 @@ impl Holding {
     ];
 
     pub fn is_zero(self) -> bool {
-        matches!(
-            self,
-            Self::Zero | Self::ZeroUncached | Self::ZeroOnHost | Self::ZeroOnDevice
-        )
+        matches!(self, Self::Zero | Self::ZeroUncached | Self::ZeroOnHost | Self::ZeroOnDevice)
     }
 }
 

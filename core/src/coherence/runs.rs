@@ -56,10 +56,7 @@ pub struct Runs<L> {
 }
 
 impl<L: List<Run>> Runs<L> {
-    pub const EMPTY: Self = Self {
-        list: L::EMPTY,
-        pins: 0,
-    };
+    pub const EMPTY: Self = Self { list: L::EMPTY, pins: 0 };
 
     #[inline]
     pub fn reset(&mut self, len: u64, holding: Holding) {
@@ -72,14 +69,11 @@ impl<L: List<Run>> Runs<L> {
     #[inline]
     pub fn within(&self, bytes: Bytes) -> impl Iterator<Item = (Bytes, Holding)> {
         let mut start = bytes.start;
-        self.list
-            .iter()
-            .skip(self.index_of(start))
-            .map_while(move |run| {
-                let part = Bytes::new(start, run.end().min(bytes.end));
-                start = part.end;
-                (!part.is_empty()).then(|| (part, run.holding()))
-            })
+        self.list.iter().skip(self.index_of(start)).map_while(move |run| {
+            let part = Bytes::new(start, run.end().min(bytes.end));
+            start = part.end;
+            (!part.is_empty()).then(|| (part, run.holding()))
+        })
     }
 
     /// Whether one run of `holding` covers `bytes`.
@@ -103,11 +97,7 @@ impl<L: List<Run>> Runs<L> {
         );
         let left = Bytes::new(widest.start, bytes.end);
         let right = Bytes::new(bytes.start, widest.end);
-        let (near, far) = if left.len() <= right.len() {
-            (left, right)
-        } else {
-            (right, left)
-        };
+        let (near, far) = if left.len() <= right.len() { (left, right) } else { (right, left) };
         let fits = |candidate: &Bytes| {
             let edit = self.edit(*candidate, holding);
             edit.new.iter().flatten().count() <= edit.old.len() + self.list.spare()
@@ -207,18 +197,12 @@ impl<L: List<Run>> Runs<L> {
     fn edit(&self, bytes: Bytes, holding: Holding) -> Edit {
         let (first, last) = (self.index_of(bytes.start), self.index_of(bytes.end - 1));
         let (head, tail) = (self.list[first], self.list[last]);
-        let mut edit = Edit {
-            old: first..last + 1,
-            new: [None; 3],
-        };
+        let mut edit = Edit { old: first..last + 1, new: [None; 3] };
 
         if self.start_of(first) < bytes.start {
             edit.new[0] =
                 (head.holding() != holding).then(|| Run::new(bytes.start, head.holding(), false));
-        } else if self
-            .before(first)
-            .is_some_and(|run| run.continues_as(holding))
-        {
+        } else if self.before(first).is_some_and(|run| run.continues_as(holding)) {
             edit.old.start -= 1;
         }
 

@@ -6,12 +6,8 @@ use super::*;
 
 const GRANULE: u64 = 4;
 const LEN: u64 = 38;
-const SHARINGS: [Sharing; 4] = [
-    Sharing::Coherent,
-    Sharing::Maintained,
-    Sharing::Mirrored,
-    Sharing::Exclusive,
-];
+const SHARINGS: [Sharing; 4] =
+    [Sharing::Coherent, Sharing::Maintained, Sharing::Mirrored, Sharing::Exclusive];
 
 /// A buffer whose steps are carried out at once. Maintained memory is modelled as a cache that
 /// holds every line, so that it needs the same care as a second copy.
@@ -24,26 +20,15 @@ struct Machine<const SLOTS: usize> {
 impl<const SLOTS: usize> Machine<SLOTS> {
     fn new(sharing: Sharing, zeroed: bool) -> Self {
         let mut state = Coherence::EMPTY;
-        let layout = Layout {
-            sharing,
-            granule: Align::at_least(GRANULE),
-            len: LEN,
-            device_fills: true,
-        };
+        let layout =
+            Layout { sharing, granule: Align::at_least(GRANULE), len: LEN, device_fills: true };
         state.reset(layout, zeroed);
         let junk = |junk| std::vec![junk; LEN as usize];
-        Self {
-            state,
-            copies: [junk(u32::MAX), junk(u32::MAX - 1)],
-            steps: Vec::new(),
-        }
+        Self { state, copies: [junk(u32::MAX), junk(u32::MAX - 1)], steps: Vec::new() }
     }
 
     fn side(&mut self, side: Side, bytes: Bytes) -> &mut [u32] {
-        let two = matches!(
-            self.state.layout.sharing,
-            Sharing::Maintained | Sharing::Mirrored
-        );
+        let two = matches!(self.state.layout.sharing, Sharing::Maintained | Sharing::Mirrored);
         &mut self.copies[usize::from(two && side == Side::Device)]
             [bytes.start as usize..bytes.end as usize]
     }
@@ -107,27 +92,16 @@ fn random_program<const SLOTS: usize>(sharing: Sharing, seed: u64) {
         let seen = machine.access(side, mode, bytes);
         for (seen, expected) in seen.iter_mut().zip(&mut expected[start as usize..]) {
             if mode != Mode::Overwrite {
-                assert_eq!(
-                    *seen,
-                    *expected.get_or_insert(*seen),
-                    "{sharing} seed {seed}"
-                );
+                assert_eq!(*seen, *expected.get_or_insert(*seen), "{sharing} seed {seed}");
             }
             if mode != Mode::Read {
                 (*seen, *expected) = (stamp, Some(stamp));
             }
         }
-        let reach = if SLOTS > 12 {
-            bytes.outward(Align::at_least(GRANULE), LEN)
-        } else {
-            scope
-        };
+        let reach = if SLOTS > 12 { bytes.outward(Align::at_least(GRANULE), LEN) } else { scope };
         let is_handover = |step| matches!(step, Step::HandOver | Step::TakeBack);
         assert!(
-            machine
-                .steps
-                .iter()
-                .all(|&(step, bytes)| is_handover(step) || reach.covers(bytes))
+            machine.steps.iter().all(|&(step, bytes)| is_handover(step) || reach.covers(bytes))
         );
     }
 }
@@ -151,10 +125,7 @@ fn overwriting_fetches_only_partly_covered_granules() {
     machine.access(Side::Host, Mode::Overwrite, Bytes::new(2, 21));
     assert_eq!(
         machine.steps,
-        [
-            (Step::Download, Bytes::new(0, 4)),
-            (Step::Download, Bytes::new(20, 24))
-        ]
+        [(Step::Download, Bytes::new(0, 4)), (Step::Download, Bytes::new(20, 24))]
     );
 }
 
@@ -171,9 +142,7 @@ fn a_mark_loses_newer_bytes_only_when_told_to_and_only_whole_granules() {
     let mut machine = Machine::<8>::new(Sharing::Mirrored, true);
     machine.access(Side::Device, Mode::Overwrite, Bytes::new(8, 16));
     let mark = |discard, start, end| {
-        machine
-            .state
-            .plan(Side::Host, Mode::Mark { discard }, Bytes::new(start, end))
+        machine.state.plan(Side::Host, Mode::Mark { discard }, Bytes::new(start, end))
     };
     assert_eq!(mark(false, 0, 12), Plan::WouldLose(8));
     assert_eq!(mark(true, 8, 10), Plan::WouldLose(8));
@@ -187,23 +156,15 @@ fn a_mark_cannot_stand_in_for_cache_maintenance() {
     let mut machine = Machine::<8>::new(Sharing::Maintained, true);
     let (mark, bytes) = (Mode::Mark { discard: true }, Bytes::new(8, 16));
     machine.access(Side::Host, Mode::Write, bytes);
-    assert_eq!(
-        machine.state.plan(Side::Device, mark, bytes),
-        Plan::WouldLose(8)
-    );
+    assert_eq!(machine.state.plan(Side::Device, mark, bytes), Plan::WouldLose(8));
     machine.access(Side::Device, Mode::Read, bytes);
-    assert!(matches!(
-        machine.state.plan(Side::Device, mark, bytes),
-        Plan::Ready(Some(_))
-    ));
+    assert!(matches!(machine.state.plan(Side::Device, mark, bytes), Plan::Ready(Some(_))));
 }
 
 #[test]
 fn a_full_table_never_fetches_over_marked_bytes() {
     let mut machine = Machine::<1>::new(Sharing::Mirrored, true);
     machine.access(Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
-    let plan = machine
-        .state
-        .plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 16));
+    let plan = machine.state.plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 16));
     assert_eq!(plan, Plan::NoRoom);
 }

@@ -34,12 +34,7 @@ pub struct Window {
 impl Window {
     pub fn whole(record: RecordId, len: u64) -> Self {
         let bytes = Bytes::new(0, len);
-        Self {
-            record,
-            bytes,
-            scope: bytes,
-            unique: false,
-        }
+        Self { record, bytes, scope: bytes, unique: false }
     }
 
     pub fn len(&self) -> u64 {
@@ -101,23 +96,11 @@ pub struct Access<'a> {
 
 impl<'a> Access<'a> {
     pub fn host(window: Window, mode: Mode, work: Work<'a>) -> Self {
-        Self {
-            window,
-            side: Side::Host,
-            mode,
-            queue: QueueId::DOWNLOADS,
-            work,
-        }
+        Self { window, side: Side::Host, mode, queue: QueueId::DOWNLOADS, work }
     }
 
     pub fn device(window: Window, mode: Mode, queue: QueueId, work: Work<'a>) -> Self {
-        Self {
-            window,
-            side: Side::Device,
-            mode,
-            queue,
-            work,
-        }
+        Self { window, side: Side::Device, mode, queue, work }
     }
 }
 
@@ -164,31 +147,16 @@ pub struct Request {
 
 impl Request {
     pub fn user(len: u64, options: Options, queue: Option<QueueId>) -> Self {
-        Self {
-            len,
-            options,
-            purpose: Purpose::User,
-            queue,
-        }
+        Self { len, options, purpose: Purpose::User, queue }
     }
 
     pub fn staging(len: u64, align: Align) -> Self {
         let options = Options::pinned().align(align).unspecified();
-        Self {
-            len,
-            options,
-            purpose: Purpose::Staging,
-            queue: None,
-        }
+        Self { len, options, purpose: Purpose::Staging, queue: None }
     }
 
     pub fn scratch(len: u64) -> Self {
         let options = Options::device_only().unspecified();
-        Self {
-            len,
-            options,
-            purpose: Purpose::Scratch,
-            queue: None,
-        }
+        Self { len, options, purpose: Purpose::Scratch, queue: None }
     }
 }

@@ -84,9 +84,7 @@ impl Config {
     pub(super) fn next_region(&self, held: u64, left: u64, limit: u64) -> u64 {
         self.region_size.unwrap_or_else(|| {
             let first = Self::FIRST_REGION.min(limit / 8);
-            held.min(Self::LARGEST_SPARE_REGION)
-                .min(left / 2)
-                .max(first)
+            held.min(Self::LARGEST_SPARE_REGION).min(left / 2).max(first)
         })
     }
 }

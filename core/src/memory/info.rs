@@ -40,10 +40,7 @@ impl State {
 
     /// Whether the device can read it all without a transfer.
     pub const fn is_on_device(self) -> bool {
-        matches!(
-            self,
-            Self::DeviceOnly | Self::DeviceDirty | Self::Synchronized
-        )
+        matches!(self, Self::DeviceOnly | Self::DeviceDirty | Self::Synchronized)
     }
 
     /// Whether a side that has used it is out of date.

@@ -64,9 +64,7 @@ impl<'a, H: Backed> Lease<'a, H> {
         let lease = Self::take(handle, window, Mode::Read, Work::HostBytes, patience)?;
         // SAFETY: backends initialise host-visible bytes. The window's borrow keeps writers away,
         // and the core writes only bytes that are stale, which these no longer are.
-        Ok(reader(unsafe {
-            NonNull::slice_from_raw_parts(lease.start, lease.len).as_ref()
-        }))
+        Ok(reader(unsafe { NonNull::slice_from_raw_parts(lease.start, lease.len).as_ref() }))
     }
 
     /// Has `writer` replace all the bytes of a window.
@@ -90,11 +88,7 @@ impl<'a, H: Backed> Lease<'a, H> {
         let target = Self::take(handle, to, Mode::Overwrite, Work::HostBytes, patience)?;
         // SAFETY: the source may be read and the target written, as above; no reference is made,
         // and `copy_from` allows overlap.
-        unsafe {
-            target
-                .start
-                .copy_from(source.start, source.len.min(target.len))
-        };
+        unsafe { target.start.copy_from(source.start, source.len.min(target.len)) };
         Ok(())
     }
 }

@@ -93,10 +93,7 @@ unsafe impl<L: Lock + Sync, T: Send> Sync for Locked<L, T> {}
 
 impl<L: Lock, T> Locked<L, T> {
     pub const fn new(value: T) -> Self {
-        Self {
-            lock: L::UNLOCKED,
-            value: UnsafeCell::new(value),
-        }
+        Self { lock: L::UNLOCKED, value: UnsafeCell::new(value) }
     }
 
     /// `body` must not reach this lock again. Every body in this crate works on the tables

@@ -124,11 +124,7 @@ impl Options {
                 && !heap.fixed);
         heap.flags
             | (wanted & Flags::MOVABLE)
-            | if dedicated {
-                Flags::DEDICATED
-            } else {
-                Flags::POOLED
-            }
+            | if dedicated { Flags::DEDICATED } else { Flags::POOLED }
     }
 
     /// The error for options that no heap meets, which names the furthest that any heap got.
@@ -140,11 +136,7 @@ impl Options {
             Some(Unmet::Address) => "addresses that low",
             Some(Unmet::Flags) => "those flags",
         };
-        Error::NoSuchMemory {
-            intent: self.intent,
-            required: self.required,
-            unmet,
-        }
+        Error::NoSuchMemory { intent: self.intent, required: self.required, unmet }
     }
 
     #[inline]

@@ -20,19 +20,12 @@ impl Owner {
     pub fn new<O: Send + 'static>(value: O) -> Self {
         const {
             let fits = size_of::<O>() <= size_of::<Room>() && align_of::<O>() <= align_of::<Room>();
-            assert!(
-                fits,
-                "an owner has at most 32 bytes; put a larger one in a `Box`"
-            );
+            assert!(fits, "an owner has at most 32 bytes; put a larger one in a `Box`");
         }
         let mut room = Room::uninit();
         // SAFETY: the room is large and aligned enough, as was just checked.
         unsafe { room.as_mut_ptr().cast::<O>().write(value) };
-        Self {
-            room,
-            kind: TypeId::of::<O>,
-            drop: drop_as::<O>,
-        }
+        Self { room, kind: TypeId::of::<O>, drop: drop_as::<O> }
     }
 
     pub fn kind(&self) -> TypeId {

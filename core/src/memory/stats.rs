@@ -41,9 +41,8 @@ impl fmt::Display for Usage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Whole numbers keep float formatting out of firmware.
         let total = u128::from(self.total);
-        let tenths = (u128::from(self.used) * 1000 + total / 2)
-            .checked_div(total)
-            .unwrap_or(0) as u32;
+        let tenths =
+            (u128::from(self.used) * 1000 + total / 2).checked_div(total).unwrap_or(0) as u32;
         write!(
             f,
             "total {}, used {}, available {}, utilization {}.{}%",
@@ -71,12 +70,8 @@ pub struct Transfers {
 }
 
 impl Transfers {
-    pub(super) const NONE: Self = Self {
-        uploads: 0,
-        downloads: 0,
-        bytes_to_device: 0,
-        bytes_to_host: 0,
-    };
+    pub(super) const NONE: Self =
+        Self { uploads: 0, downloads: 0, bytes_to_device: 0, bytes_to_host: 0 };
 
     pub(super) fn count(&mut self, to: crate::Side, len: u64) {
         let (count, bytes) = match to {
@@ -129,10 +124,7 @@ impl Stats {
 
     /// The share of the free plain memory that is outside its largest block, from 0 to 1.
     pub fn fragmentation(&self) -> f64 {
-        ratio(
-            (self.plain_free - self.largest_free) as f64,
-            self.plain_free,
-        )
+        ratio((self.plain_free - self.largest_free) as f64, self.plain_free)
     }
 }
 
@@ -160,13 +152,7 @@ pub struct PrefetchStats {
 }
 
 impl PrefetchStats {
-    pub(super) const NONE: Self = Self {
-        count: 0,
-        bytes: 0,
-        active: 0,
-        hits: 0,
-        misses: 0,
-    };
+    pub(super) const NONE: Self = Self { count: 0, bytes: 0, active: 0, hits: 0, misses: 0 };
 
     /// Hits for each prefetch; 0 when there were none.
     pub fn hit_rate(&self) -> f64 {

@@ -27,11 +27,7 @@ const fn magnitude(size: u64) -> Bin {
 /// Converting is faster than x86's `bsr`. Only one span can be so large that it is clamped.
 #[inline]
 const fn magnitude_by_float(size: u64) -> Bin {
-    let size = if size as i64 >= 0 {
-        size as i64
-    } else {
-        i64::MAX
-    };
+    let size = if size as i64 >= 0 { size as i64 } else { i64::MAX };
     ((size as f64).to_bits() >> 50) as Bin
 }
 
@@ -66,11 +62,7 @@ pub(super) struct Bins {
 
 impl Bins {
     pub(super) const fn new(granule: u64) -> Self {
-        Self {
-            smallest: magnitude(granule),
-            occupied: [0; WORDS],
-            heads: [0; BINS],
-        }
+        Self { smallest: magnitude(granule), occupied: [0; WORDS], heads: [0; BINS] }
     }
 
     /// The bin for spans of `size` bytes, at least a granule. Spans in higher bins are larger.
@@ -152,10 +144,9 @@ mod tests {
 
     #[test]
     fn both_magnitudes_step_at_each_quarter_of_a_power_of_two() {
-        for (magnitude, exponents) in [
-            (magnitude_by_shift as fn(u64) -> Bin, 64),
-            (magnitude_by_float, 53),
-        ] {
+        for (magnitude, exponents) in
+            [(magnitude_by_shift as fn(u64) -> Bin, 64), (magnitude_by_float, 53)]
+        {
             let bin = |size| u32::from(magnitude(size).wrapping_sub(magnitude(1)));
             assert_eq!([bin(2), bin(3)], [4, 6]);
             for exponent in 2..exponents {

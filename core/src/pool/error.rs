@@ -70,9 +70,7 @@ pub enum PoolError {
 impl PoolError {
     #[inline]
     pub(super) fn out_of(slots: &[Slot]) -> Self {
-        Self::OutOfSlots {
-            slots: slots.usable(),
-        }
+        Self::OutOfSlots { slots: slots.usable() }
     }
 }
 
@@ -82,11 +80,7 @@ impl fmt::Display for PoolError {
             Self::OutOfBytes { requested, free } => {
                 write!(f, "out of bytes: {requested} B requested, {free} B free")
             }
-            Self::Fragmented {
-                requested,
-                free,
-                largest,
-            } => write!(
+            Self::Fragmented { requested, free, largest } => write!(
                 f,
                 "fragmented: {requested} B requested, {free} B free, largest block {largest} B"
             ),
@@ -99,14 +93,12 @@ impl fmt::Display for PoolError {
                 write!(f, "the range overlaps the region {start:#x}..{end:#x}")
             }
             Self::RegionInUse { start } => write!(f, "the region at {start:#x} holds a live block"),
-            Self::StaleBlock { start } => write!(
-                f,
-                "the block at {start:#x} was already freed, or is from another pool"
-            ),
-            Self::StaleRegion { start } => write!(
-                f,
-                "the region at {start:#x} was already released, or is from another pool"
-            ),
+            Self::StaleBlock { start } => {
+                write!(f, "the block at {start:#x} was already freed, or is from another pool")
+            }
+            Self::StaleRegion { start } => {
+                write!(f, "the region at {start:#x} was already released, or is from another pool")
+            }
             Self::Corrupt => f.write_str("the pool's records were overwritten"),
         }
     }

@@ -19,12 +19,7 @@ pub struct Block {
 
 impl Block {
     /// The block that a request for zero bytes gets.
-    pub const EMPTY: Self = Self {
-        start: 0,
-        size: 0,
-        index: NONE,
-        serial: 0,
-    };
+    pub const EMPTY: Self = Self { start: 0, size: 0, index: NONE, serial: 0 };
 
     /// The first address.
     #[inline]

@@ -83,10 +83,7 @@ impl<'a> Pool<'a> {
             *slot = Slot::EMPTY;
             rest = others;
         }
-        Ok(Self {
-            placer: Placer::with_granule(granule),
-            slots,
-        })
+        Ok(Self { placer: Placer::with_granule(granule), slots })
     }
 
     /// Adds the addresses in `range`, with its ends trimmed inward to the granule.

@@ -81,12 +81,7 @@ impl Placer {
                 Err(miss) => return Err(self.explain(slots, size, miss)),
             }
         };
-        Ok(Block {
-            start,
-            size: rounded,
-            index,
-            serial,
-        })
+        Ok(Block { start, size: rounded, index, serial })
     }
 
     /// Makes a live block, and gives its slot and its start.
@@ -188,12 +183,7 @@ impl Placer {
 
     #[inline]
     pub(crate) fn free(&mut self, slots: &mut [Slot], block: Block) -> Result<(), PoolError> {
-        let Block {
-            index,
-            start,
-            serial,
-            ..
-        } = block;
+        let Block { index, start, serial, .. } = block;
         match slots.at(index) {
             Ok(slot) if (slot.back, slot.forward, slot.start) == (LIVE, serial, start) => {
                 self.used = self.used.wrapping_sub(slot.size);
@@ -249,11 +239,7 @@ impl Placer {
         let free = self.reserved.wrapping_sub(self.used);
         match miss {
             _ if requested > free => PoolError::OutOfBytes { requested, free },
-            Miss::Room => PoolError::Fragmented {
-                requested,
-                free,
-                largest: self.largest(slots),
-            },
+            Miss::Room => PoolError::Fragmented { requested, free, largest: self.largest(slots) },
             Miss::Slots => PoolError::out_of(slots),
             Miss::Corrupt => PoolError::Corrupt,
         }

@@ -17,28 +17,20 @@ impl Placer {
         let start = range.start.saturating_add(self.mask) & !self.mask;
         let end = range.end & !self.mask;
         if start >= end {
-            return Err(PoolError::EmptyRegion {
-                start: range.start,
-                end: range.end,
-            });
+            return Err(PoolError::EmptyRegion { start: range.start, end: range.end });
         }
         let mut other = self.newest;
         while other != NONE {
             let header = slots.at(other)?;
             let taken = slots.at(header.above)?.start..header.start;
             if start < taken.end && taken.start < end {
-                return Err(PoolError::Overlap {
-                    start: taken.start,
-                    end: taken.end,
-                });
+                return Err(PoolError::Overlap { start: taken.start, end: taken.end });
             }
             other = header.older();
         }
 
         let (size, serial) = (end - start, self.region_serial.wrapping_add(1));
-        let index = self
-            .retire_gap(slots)
-            .map_err(|_| PoolError::out_of(slots))?;
+        let index = self.retire_gap(slots).map_err(|_| PoolError::out_of(slots))?;
         *slots.at_mut(index)? = Slot {
             start: end,
             size: 0,
@@ -47,22 +39,11 @@ impl Placer {
             back: HEADER | self.newest,
             forward: serial,
         };
-        *slots.at_mut(GAP)? = Slot {
-            start,
-            size,
-            below: index,
-            above: index,
-            back: UNBINNED,
-            forward: NONE,
-        };
+        *slots.at_mut(GAP)? =
+            Slot { start, size, below: index, above: index, back: UNBINNED, forward: NONE };
         (self.newest, self.region_serial) = (index, serial);
         self.reserved = self.reserved.wrapping_add(size);
-        Ok(Region {
-            start,
-            size,
-            index,
-            serial,
-        })
+        Ok(Region { start, size, index, serial })
     }
 
     /// Turns the gap into an ordinary free span, and takes a slot for the next region's header.
@@ -83,12 +64,7 @@ impl Placer {
         slots: &mut [Slot],
         region: Region,
     ) -> Result<(), PoolError> {
-        let Region {
-            start,
-            size,
-            index,
-            serial,
-        } = region;
+        let Region { start, size, index, serial } = region;
         let header = match slots.at(index) {
             Ok(slot)
                 if slot.back >= HEADER

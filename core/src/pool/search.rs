@@ -54,9 +54,8 @@ impl Placer {
     pub(super) fn largest(&self, slots: &[Slot]) -> u64 {
         let gap = slots.at(GAP).ok().filter(|_| self.spares.any(slots));
         let first = self.bins.highest().map_or(NONE, |bin| self.bins.first(bin));
-        newest_spans(slots, first).fold(gap.map_or(0, |gap| gap.size), |largest, (_, span)| {
-            largest.max(span.size)
-        })
+        newest_spans(slots, first)
+            .fold(gap.map_or(0, |gap| gap.size), |largest, (_, span)| largest.max(span.size))
     }
 }
 

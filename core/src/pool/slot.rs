@@ -22,11 +22,7 @@ pub(super) const UNBINNED: u32 = LIVE + 1;
 pub(super) const HEADER: u32 = LIVE | FIRST_IN_BIN;
 
 /// Slots beyond this many cannot be named, and are left unused.
-const MAX_SLOTS: usize = if Head::BITS < 30 {
-    Head::MAX as usize
-} else {
-    1 << 30
-};
+const MAX_SLOTS: usize = if Head::BITS < 30 { Head::MAX as usize } else { 1 << 30 };
 
 /// Room for one of a [`Pool`](super::Pool)'s records: 32 bytes.
 ///
@@ -47,14 +43,8 @@ pub struct Slot {
 
 impl Slot {
     /// An unused slot. It is all zeros, so a static array of them takes no flash.
-    pub const EMPTY: Self = Self {
-        start: 0,
-        size: 0,
-        below: NONE,
-        above: NONE,
-        back: NONE,
-        forward: NONE,
-    };
+    pub const EMPTY: Self =
+        Self { start: 0, size: 0, below: NONE, above: NONE, back: NONE, forward: NONE };
 
     #[inline]
     pub(super) const fn is_binned(&self) -> bool {
@@ -83,10 +73,7 @@ impl Slot {
 /// `blocks` live blocks and `regions` regions.
 pub const fn slots_needed(blocks: usize, regions: usize) -> usize {
     // Each block and each region has a record, and at most one free span follows each.
-    blocks
-        .saturating_add(regions)
-        .saturating_mul(2)
-        .saturating_add(1)
+    blocks.saturating_add(regions).saturating_mul(2).saturating_add(1)
 }
 
 /// A link led outside the slots.
@@ -137,10 +124,7 @@ pub(super) struct Spares {
 
 impl Spares {
     pub(super) const fn new() -> Self {
-        Self {
-            top: NONE,
-            highest: GAP,
-        }
+        Self { top: NONE, highest: GAP }
     }
 
     #[inline]
@@ -150,9 +134,7 @@ impl Spares {
 
     #[inline]
     fn untouched(&self, slots: &[Slot]) -> usize {
-        slots
-            .usable()
-            .saturating_sub(self.highest.wrapping_add(1) as usize)
+        slots.usable().saturating_sub(self.highest.wrapping_add(1) as usize)
     }
 
     /// Checks that two slots can be taken.
@@ -161,11 +143,7 @@ impl Spares {
             NONE => 0,
             top => 1 + usize::from(slots.at(top)?.forward != NONE),
         };
-        if stacked + self.untouched(slots) < 2 {
-            Err(Miss::Slots)
-        } else {
-            Ok(())
-        }
+        if stacked + self.untouched(slots) < 2 { Err(Miss::Slots) } else { Ok(()) }
     }
 
     /// Takes a slot, whose fields the caller must all set.

@@ -25,19 +25,13 @@ struct Census {
 impl Placer {
     pub(crate) fn validate(&self, slots: &[Slot]) -> Checked {
         let census = self.check_regions(slots)?;
-        ensure(
-            census.reserved == self.reserved,
-            "the reserved bytes are miscounted",
-        )?;
+        ensure(census.reserved == self.reserved, "the reserved bytes are miscounted")?;
         ensure(census.used == self.used, "the used bytes are miscounted")?;
         ensure(
             census.live_blocks == u64::from(self.live_blocks()),
             "the live blocks are miscounted",
         )?;
-        ensure(
-            self.check_bins(slots)? == census.binned_spans,
-            "a free span is in no bin",
-        )?;
+        ensure(self.check_bins(slots)? == census.binned_spans, "a free span is in no bin")?;
         let records = census.regions + census.live_blocks + census.binned_spans + u64::from(GAP);
         ensure(
             records + self.count_spares(slots)? == u64::from(self.spares.highest),
@@ -45,10 +39,7 @@ impl Placer {
         )?;
         let size_of = |index: Index| slots.get(index as usize).map_or(0, |slot| slot.size);
         ensure(size_of(NONE) == 0, "the scratch slot has a size")?;
-        ensure(
-            self.newest != NONE || size_of(GAP) == 0,
-            "there is a gap without a region",
-        )
+        ensure(self.newest != NONE || size_of(GAP) == 0, "there is a gap without a region")
     }
 
     fn record<'s>(&self, slots: &'s [Slot], index: Index) -> Checked<&'s Slot> {
@@ -63,15 +54,9 @@ impl Placer {
         let mut index = self.newest;
         while index != NONE {
             let header = self.record(slots, index)?;
-            ensure(
-                header.back >= HEADER && header.size == 0,
-                "a region has no header",
-            )?;
+            ensure(header.back >= HEADER && header.size == 0, "a region has no header")?;
             census.regions += 1;
-            ensure(
-                census.regions <= u64::from(self.spares.highest),
-                "the list of regions loops",
-            )?;
+            ensure(census.regions <= u64::from(self.spares.highest), "the list of regions loops")?;
             self.check_spans(slots, index, &mut census)?;
             index = header.older();
         }
@@ -87,10 +72,7 @@ impl Placer {
             let span = self.record(slots, index)?;
             ensure(span.below == below, "neighbours do not link to each other")?;
             ensure(span.start == address, "spans leave a hole or overlap")?;
-            ensure(
-                (span.start | span.size) & self.mask == 0,
-                "a span is off the granule",
-            )?;
+            ensure((span.start | span.size) & self.mask == 0, "a span is off the granule")?;
             if index == region {
                 return ensure(
                     has_gap == (region == self.newest),
@@ -111,9 +93,7 @@ impl Placer {
                 census.used = census.used.wrapping_add(span.size);
             }
             census.reserved = census.reserved.wrapping_add(span.size);
-            address = address
-                .checked_add(span.size)
-                .ok_or("a span wraps around")?;
+            address = address.checked_add(span.size).ok_or("a span wraps around")?;
             (below, index, after_free) = (index, span.above, is_free);
         }
     }
@@ -134,10 +114,7 @@ impl Placer {
                     self.record(slots, span.below)?.above == index,
                     "a bin holds a span of no region",
                 )?;
-                ensure(
-                    self.bins.bin_of(span.size) == bin,
-                    "a span is in the wrong bin",
-                )?;
+                ensure(self.bins.bin_of(span.size) == bin, "a span is in the wrong bin")?;
                 spans += 1;
                 (back, index) = (index, span.forward);
             }
@@ -151,10 +128,7 @@ impl Placer {
             let slot = self.record(slots, index)?;
             ensure(slot.back == NONE, "a spare slot holds a record")?;
             spares += 1;
-            ensure(
-                spares <= u64::from(self.spares.highest),
-                "the list of spare slots loops",
-            )?;
+            ensure(spares <= u64::from(self.spares.highest), "the list of spare slots loops")?;
             index = slot.forward;
         }
         Ok(spares)
@@ -191,22 +165,10 @@ mod tests {
             (|p, _| p.reserved += 16, "the reserved bytes are miscounted"),
             (|p, _| p.used += 16, "the used bytes are miscounted"),
             (|p, _| p.frees += 1, "the live blocks are miscounted"),
-            (
-                |p, _| p.spares.top = NONE,
-                "a slot is lost, or is both spare and in use",
-            ),
-            (
-                |p, _| p.spares.top = FIRST as Index,
-                "a spare slot holds a record",
-            ),
-            (
-                |p, _| p.bins.occupied[1] = 1,
-                "the bitmap disagrees with the bins",
-            ),
-            (
-                |p, s| p.bins.remove(s, FREED as Index).unwrap(),
-                "a free span is in no bin",
-            ),
+            (|p, _| p.spares.top = NONE, "a slot is lost, or is both spare and in use"),
+            (|p, _| p.spares.top = FIRST as Index, "a spare slot holds a record"),
+            (|p, _| p.bins.occupied[1] = 1, "the bitmap disagrees with the bins"),
+            (|p, s| p.bins.remove(s, FREED as Index).unwrap(), "a free span is in no bin"),
             (
                 |p, s| {
                     p.bins.remove(s, FREED as Index).unwrap();
@@ -214,47 +176,20 @@ mod tests {
                 },
                 "a span is in the wrong bin",
             ),
-            (
-                |_, s| s[NONE as usize].size = 16,
-                "the scratch slot has a size",
-            ),
-            (
-                |_, s| s[GAP as usize].back = LIVE,
-                "the gap has lost its mark",
-            ),
+            (|_, s| s[NONE as usize].size = 16, "the scratch slot has a size"),
+            (|_, s| s[GAP as usize].back = LIVE, "the gap has lost its mark"),
             (|_, s| s[REGION].back = LIVE, "a region has no header"),
-            (
-                |_, s| s[REGION].back |= REGION as u32,
-                "the list of regions loops",
-            ),
-            (
-                |_, s| s[FIRST].above = 99,
-                "a link leads outside the slots in use",
-            ),
+            (|_, s| s[REGION].back |= REGION as u32, "the list of regions loops"),
+            (|_, s| s[FIRST].above = 99, "a link leads outside the slots in use"),
             (|_, s| s[FIRST].size += 16, "spans leave a hole or overlap"),
             (|_, s| s[FIRST].size += 1, "a span is off the granule"),
             (|_, s| s[FIRST].size = 0, "a span is empty"),
-            (
-                |_, s| s[FIRST].back = UNBINNED,
-                "a span is neither free nor live",
-            ),
-            (
-                |_, s| s[FREED].back = 7,
-                "a bin's spans do not link to each other",
-            ),
-            (
-                |_, s| s[THIRD].back = NONE,
-                "free neighbours are not merged",
-            ),
-            (
-                |_, s| s[THIRD].below = FIRST as Index,
-                "neighbours do not link to each other",
-            ),
+            (|_, s| s[FIRST].back = UNBINNED, "a span is neither free nor live"),
+            (|_, s| s[FREED].back = 7, "a bin's spans do not link to each other"),
+            (|_, s| s[THIRD].back = NONE, "free neighbours are not merged"),
+            (|_, s| s[THIRD].below = FIRST as Index, "neighbours do not link to each other"),
             (|_, s| s[THIRD].size = u64::MAX - 15, "a span wraps around"),
-            (
-                |_, s| s[SPARE].forward = SPARE as Index,
-                "the list of spare slots loops",
-            ),
+            (|_, s| s[SPARE].forward = SPARE as Index, "the list of spare slots loops"),
         ];
         for &(corrupt, broken) in cases {
             let (mut placer, mut slots) = sound_pool();

@@ -82,10 +82,7 @@ pub(super) unsafe fn submit(
     };
     match command(api, events.len() as u32, list) {
         Some(codes::CL_SUCCESS) => Ok(()),
-        code => Err(fault(
-            call,
-            code.unwrap_or(codes::DLOPEN_FUNCTION_NOT_AVAILABLE),
-        )),
+        code => Err(fault(call, code.unwrap_or(codes::DLOPEN_FUNCTION_NOT_AVAILABLE))),
     }
 }
 

@@ -39,11 +39,7 @@ impl Heaps {
             DeviceKind::Cpu => Flags::HOST_CACHED,
             _ => Flags::HOST_CACHED | Flags::PINNED,
         };
-        let host_budget = if info.unified_memory {
-            Budget::Device
-        } else {
-            Budget::Host
-        };
+        let host_budget = if info.unified_memory { Budget::Device } else { Budget::Host };
 
         let (storage, shared) = match info.svm.min(options.svm) {
             Svm::Fine => (
@@ -53,15 +49,13 @@ impl Heaps {
                     .with_budget(host_budget),
             ),
             Svm::Coarse => (Storage::CoarseSvm, heap("coarse-svm", Sharing::Exclusive)),
-            Svm::Off => (
-                Storage::Mapped,
-                heap("mapped", Sharing::Exclusive).with_flags(Flags::HOST_CACHED),
-            ),
+            Svm::Off => {
+                (Storage::Mapped, heap("mapped", Sharing::Exclusive).with_flags(Flags::HOST_CACHED))
+            }
         };
         let mut shared = shared.serving(&[Intent::Unified]);
-        let mut device = heap("device", Sharing::Mirrored)
-            .with_flags(host_flags)
-            .serving(&[Intent::DeviceOnly]);
+        let mut device =
+            heap("device", Sharing::Mirrored).with_flags(host_flags).serving(&[Intent::DeviceOnly]);
         let everyday = if storage == Storage::FineSvm && info.unified_memory && !options.mirrored {
             &mut shared
         } else {
@@ -115,13 +109,7 @@ mod tests {
         let usual = Options::default();
         for (unified_memory, svm, options, plain, unified) in [
             (true, Svm::Fine, usual, "fine-svm", "fine-svm"),
-            (
-                true,
-                Svm::Fine,
-                usual.force_mirrored(true),
-                "device",
-                "fine-svm",
-            ),
+            (true, Svm::Fine, usual.force_mirrored(true), "device", "fine-svm"),
             (true, Svm::Fine, usual.svm(Svm::Off), "device", "mapped"),
             (true, Svm::Coarse, usual, "device", "coarse-svm"),
             (false, Svm::Fine, usual, "device", "fine-svm"),

@@ -71,10 +71,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> GuardExt for DeviceGuard<'_, T, H, W
         // SAFETY: a guard keeps its region live, and the result borrows the guard until it is
         // dropped. An empty range has no region, and is refused before its place is looked at.
         let buffer = unsafe { backend.sub_buffer(self.place(), self.byte_len()) }?;
-        Ok(SubBuffer {
-            buffer,
-            guard: PhantomData,
-        })
+        Ok(SubBuffer { buffer, guard: PhantomData })
     }
 }
 
@@ -156,10 +153,9 @@ impl OpenCl {
     /// blocks may share it. Makes no driver call.
     pub fn mem(&self, place: Place) -> Result<cl_mem, Fault> {
         match self.heaps.storage(place.heap)? {
-            Storage::Staging => Err(refusal(
-                "naming a cl_mem",
-                "kernels cannot use staging memory",
-            )),
+            Storage::Staging => {
+                Err(refusal("naming a cl_mem", "kernels cannot use staging memory"))
+            }
             _ => Ok(mem_of(place)),
         }
     }
@@ -184,10 +180,7 @@ impl OpenCl {
                 multiple: align.bytes(),
             });
         }
-        let range = cl_buffer_region {
-            origin: size_t(offset)?,
-            size: size_t(len)?,
-        };
+        let range = cl_buffer_region { origin: size_t(offset)?, size: size_t(len)? };
         let range = ptr::from_ref(&range).cast();
         // SAFETY: the parent is live and no sub-buffer itself, and the driver checks the range.
         let mem =

@@ -150,10 +150,7 @@ impl Options {
     /// Works on `device` in the caller's own context. That is retained, so the caller may drop it.
     pub fn open_in(mut self, context: &Context, device: &Device) -> Result<OpenCl, Fault> {
         if !context.devices().contains(&device.id()) {
-            return Err(refusal(
-                "adopting a context",
-                "the device is not part of it",
-            ));
+            return Err(refusal("adopting a context", "the device is not part of it"));
         }
         // An SVM allocation needs the support of every device in the context.
         for &member in context.devices() {
@@ -163,10 +160,7 @@ impl Options {
         let info = DeviceInfo::query(*device)?;
         // SAFETY: the borrowed context is live, and the new reference is owned at once.
         unsafe { context::retain_context(context.get()) }.during("clRetainContext")?;
-        self.assemble(
-            Owned::new(Context::new(context.get(), &[device.id()])),
-            info,
-        )
+        self.assemble(Owned::new(Context::new(context.get(), &[device.id()])), info)
     }
 
     fn open_alone(self, info: DeviceInfo) -> Result<OpenCl, Fault> {
@@ -205,20 +199,15 @@ impl OpenCl {
 
     /// The default options, to adjust and then open a device with.
     pub const fn options() -> Options {
-        Options {
-            mirrored: false,
-            svm: Svm::Fine,
-        }
+        Options { mirrored: false, svm: Svm::Fine }
     }
 
     /// The usable devices, best first: GPUs before the rest, then those with memory of their own,
     /// then the largest. With no library, platform or device, the fault is [`FaultKind::Absent`].
     pub fn devices() -> Result<Vec<DeviceInfo>, Fault> {
-        let platforms = get_platform_ids()
-            .during("clGetPlatformIDs")
-            .map_err(|fault| {
-                Fault::new(FaultKind::Absent, "OpenCL").because(fault.cause, fault.code)
-            })?;
+        let platforms = get_platform_ids().during("clGetPlatformIDs").map_err(|fault| {
+            Fault::new(FaultKind::Absent, "OpenCL").because(fault.cause, fault.code)
+        })?;
         // One broken driver must not hide the devices of the others.
         let mut devices: Vec<_> = platforms
             .into_iter()

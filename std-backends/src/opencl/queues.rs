@@ -15,9 +15,7 @@ use crate::timeline::{self, Timeline};
 
 /// Makes an in-order queue.
 pub(super) fn create(context: &Context, device: Device) -> Result<Owned<CommandQueue>, Fault> {
-    let dimensions = device
-        .max_work_item_dimensions()
-        .during("clGetDeviceInfo")?;
+    let dimensions = device.max_work_item_dimensions().during("clGetDeviceInfo")?;
     // SAFETY: the device belongs to the context. This is the one call that 1.2 and 3.0 both have.
     let queue = unsafe { cl::create_command_queue(context.get(), device.id(), 0) };
     let queue = queue.during("clCreateCommandQueue")?;
@@ -86,10 +84,7 @@ impl Queues {
         let [high, low] = id.0.to_be_bytes().map(usize::from);
         let native = Arc::new(native);
         let queue = self.0[high].get_or_init(empty_level)[low].get_or_init(|| {
-            Box::new(Queue {
-                native: RwLock::new(Arc::clone(&native)),
-                timeline: Timeline::new(),
-            })
+            Box::new(Queue { native: RwLock::new(Arc::clone(&native)), timeline: Timeline::new() })
         });
         *queue.native.write().unwrap_or_else(PoisonError::into_inner) = native;
     }
@@ -115,12 +110,7 @@ impl Marker {
     /// Makes later work on `queue` start after this marker.
     pub(super) fn hold_back(&self, queue: &CommandQueue) -> Result<(), Fault> {
         // SAFETY: the queue and the event are live, and of one context.
-        unsafe {
-            enqueue!(
-                clEnqueueBarrierWithWaitList(queue.get()),
-                after & [self.0.get()]
-            )
-        }
+        unsafe { enqueue!(clEnqueueBarrierWithWaitList(queue.get()), after & [self.0.get()]) }
     }
 }
 
@@ -131,23 +121,16 @@ impl timeline::Event for Marker {
         // SAFETY: the queue is live, and the wait list is empty.
         let event = unsafe { cl::enqueue_marker_with_wait_list(queue.get(), 0, ptr::null()) };
         let event = Owned::new(Event::new(event.during("clEnqueueMarkerWithWaitList")?));
-        cl::flush(queue.get())
-            .during("clFlush")
-            .map_err(|mut fault| {
-                // There is no telling how much of the queue's work will run.
-                fault.kind = FaultKind::Lost;
-                fault
-            })?;
+        cl::flush(queue.get()).during("clFlush").map_err(|mut fault| {
+            // There is no telling how much of the queue's work will run.
+            fault.kind = FaultKind::Lost;
+            fault
+        })?;
         Ok(Self(event))
     }
 
     fn is_done(&self) -> Result<bool, Fault> {
-        match self
-            .0
-            .command_execution_status()
-            .during("clGetEventInfo")?
-            .0
-        {
+        match self.0.command_execution_status().during("clGetEventInfo")?.0 {
             code if code < 0 => Err(fault("a queued command", code)),
             status => Ok(status == CL_COMPLETE),
         }

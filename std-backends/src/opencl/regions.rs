@@ -55,11 +55,7 @@ unsafe impl Send for Region {}
 
 impl Region {
     fn new(buffer: Owned<Buffer<u8>>) -> Self {
-        Self {
-            buffer,
-            mapping: None,
-            svm: None,
-        }
+        Self { buffer, mapping: None, svm: None }
     }
 }
 
@@ -86,9 +82,9 @@ impl OpenCl {
     pub(super) fn make_region(&self, heap: u8, size: u64) -> Result<Place, Fault> {
         let made = match self.heaps.storage(heap)? {
             Storage::Device => self.device_region(size).map(|region| (region, None)),
-            storage => self
-                .visible_region(storage, size)
-                .map(|(region, host)| (region, Some(host))),
+            storage => {
+                self.visible_region(storage, size).map(|(region, host)| (region, Some(host)))
+            }
         };
         let (region, host) = made.map_err(|mut fault| {
             // Only the allocation was running, so here these mean that memory ran out.
@@ -119,10 +115,7 @@ impl OpenCl {
     pub(super) fn map_region(&self, place: Place, size: u64) -> Result<NonNull<u8>, Fault> {
         let mapping = self.regions.lock().get(&place.handle).map(|it| it.mapping);
         if mapping != Some(None) {
-            return Err(refusal(
-                "taking a region back",
-                "the device does not have it",
-            ));
+            return Err(refusal("taking a region back", "the device does not have it"));
         }
         let host = self.map(mem_of(place), size)?;
         self.regions.set_mapping(place.handle, Some(host));
@@ -137,15 +130,8 @@ impl OpenCl {
         queue: &CommandQueue,
         place: Place,
     ) -> Result<(), Fault> {
-        let mapping = self
-            .regions
-            .lock()
-            .get(&place.handle)
-            .and_then(|it| it.mapping);
-        let host = mapping.ok_or(refusal(
-            "handing a region over",
-            "the host does not have it",
-        ))?;
+        let mapping = self.regions.lock().get(&place.handle).and_then(|it| it.mapping);
+        let host = mapping.ok_or(refusal("handing a region over", "the host does not have it"))?;
         // SAFETY: this is the region's mapping, which the caller no longer uses.
         unsafe { unmap(queue, mem_of(place), host) }?;
         self.regions.set_mapping(place.handle, None);
@@ -328,11 +314,5 @@ impl OpenCl {
 /// `host` is a current mapping of `mem`, and is not used again.
 unsafe fn unmap(queue: &CommandQueue, mem: cl_mem, host: NonNull<u8>) -> Result<(), Fault> {
     // SAFETY: as the caller promises.
-    unsafe {
-        enqueue!(clEnqueueUnmapMemObject(
-            queue.get(),
-            mem,
-            host.as_ptr().cast()
-        ))
-    }
+    unsafe { enqueue!(clEnqueueUnmapMemObject(queue.get(), mem, host.as_ptr().cast())) }
 }

@@ -63,16 +63,7 @@ impl OpenCl {
         let (bytes, width, size) = (pattern.as_ptr().cast(), pattern.len(), size_t(len)?);
         let fill_object = |mem, offset| {
             // SAFETY: the range is the command's alone, and the driver copies the pattern at once.
-            unsafe {
-                enqueue!(clEnqueueFillBuffer(
-                    queue.get(),
-                    mem,
-                    bytes,
-                    width,
-                    offset,
-                    size
-                ))
-            }
+            unsafe { enqueue!(clEnqueueFillBuffer(queue.get(), mem, bytes, width, offset, size)) }
         };
         match self.operand(to)? {
             Operand::Object(mem, offset) => fill_object(mem, offset),
@@ -102,36 +93,15 @@ unsafe fn copy(queue: &CommandQueue, to: Operand, from: Operand, len: usize) -> 
     match (to, from) {
         // SAFETY: as promised. Within one object, too, disjoint ranges are all that is required.
         (Object(to, to_offset), Object(from, from_offset)) => unsafe {
-            enqueue!(clEnqueueCopyBuffer(
-                queue,
-                from,
-                to,
-                from_offset,
-                to_offset,
-                len
-            ))
+            enqueue!(clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, len))
         },
         // SAFETY: as promised, so the source outlives the command.
         (Object(to, offset), Svm(from) | Staging(from)) => unsafe {
-            enqueue!(clEnqueueWriteBuffer(
-                queue,
-                to,
-                CL_NON_BLOCKING,
-                offset,
-                len,
-                from
-            ))
+            enqueue!(clEnqueueWriteBuffer(queue, to, CL_NON_BLOCKING, offset, len, from))
         },
         // SAFETY: as promised, so the destination outlives the command.
         (Svm(to) | Staging(to), Object(from, offset)) => unsafe {
-            enqueue!(clEnqueueReadBuffer(
-                queue,
-                from,
-                CL_NON_BLOCKING,
-                offset,
-                len,
-                to
-            ))
+            enqueue!(clEnqueueReadBuffer(queue, from, CL_NON_BLOCKING, offset, len, to))
         },
         // SAFETY: as promised, and the device offers SVM, since one side is in it.
         (Svm(to), Svm(from) | Staging(from)) | (Staging(to), Svm(from)) => unsafe {

@@ -45,12 +45,7 @@ impl Sim {
         machine.check_queue("kernel", queue)?;
         let resolve = |&(place, len, access): &(Place, u64, Access)| match len {
             // No region has handle zero.
-            0 => Ok(Span {
-                region: 0,
-                offset: 0,
-                len,
-                access,
-            }),
+            0 => Ok(Span { region: 0, offset: 0, len, access }),
             _ => machine.span("kernel", place, len, access),
         };
         let args = args.iter().map(resolve).collect::<Result<_, _>>()?;
@@ -176,9 +171,7 @@ unsafe impl Backend for Sim {
             return Err(machine.misuses.refuse(misuse));
         }
 
-        let Machine {
-            counters, faults, ..
-        } = &mut *machine;
+        let Machine { counters, faults, .. } = &mut *machine;
         match heaps.map(|heap| heap.sharing == Sharing::Mirrored) {
             [false, true] if faults.omits(Omit::Upload) => return Ok(()),
             [true, false] if faults.omits(Omit::Download) => return Ok(()),

@@ -27,12 +27,7 @@ impl Cached {
         let mut shadow = Pages::new(cpu.len(), Start::ANYWHERE)?;
         rng.fill(ram.get_mut(0..junk));
         shadow.set(0, ram.get(0..junk));
-        Some(Self {
-            cpu,
-            ram,
-            shadow,
-            line,
-        })
+        Some(Self { cpu, ram, shadow, line })
     }
 
     pub fn line(&self) -> usize {

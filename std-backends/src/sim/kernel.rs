@@ -85,9 +85,7 @@ impl<'a> KernelArgs<'a> {
 
 impl fmt::Debug for KernelArgs<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("KernelArgs")
-            .field("count", &self.slots.len())
-            .finish()
+        f.debug_struct("KernelArgs").field("count", &self.slots.len()).finish()
     }
 }
 
@@ -112,11 +110,7 @@ impl Scratch {
     const ALIGN: usize = 4096;
 
     pub fn new(len: usize, access: Access) -> Self {
-        Self {
-            padded: vec![0; len + Self::ALIGN],
-            len,
-            access,
-        }
+        Self { padded: vec![0; len + Self::ALIGN], len, access }
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
@@ -131,13 +125,9 @@ pub(super) fn call(kernel: Kernel, scratch: &mut [Scratch]) -> Result<(), String
         Access::Read => Slot::Shared(argument.bytes()),
         Access::Write => Slot::Writable(argument.bytes()),
     });
-    let mut args = KernelArgs {
-        slots: slots.collect(),
-    };
+    let mut args = KernelArgs { slots: slots.collect() };
     catch_unwind(AssertUnwindSafe(|| kernel(&mut args))).map_err(|payload| {
         let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
-        literal
-            .or_else(|| payload.downcast_ref::<String>().cloned())
-            .unwrap_or_default()
+        literal.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default()
     })
 }

@@ -24,9 +24,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> Argument for DeviceGuard<'_, T, H, W
 
 impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T, H, WRITES> {
     fn on(&self, sim: &Sim) -> Option<(QueueId, (Place, u64, Access))> {
-        self.memory()
-            .backend_as::<Sim>()
-            .filter(|own| Arc::ptr_eq(&own.0, &sim.0))?;
+        self.memory().backend_as::<Sim>().filter(|own| Arc::ptr_eq(&own.0, &sim.0))?;
         let access = if WRITES { Access::Write } else { Access::Read };
         Some((self.queue(), (self.place(), self.byte_len(), access)))
     }
@@ -42,12 +40,9 @@ impl Sim {
     ) -> Result<()> {
         let described: Option<(Vec<_>, Vec<_>)> = args.iter().map(|guard| guard.on(self)).collect();
         let (queues, ranges) = described.ok_or(Error::OtherMemory)?;
-        let queue = queues
-            .first()
-            .filter(|&first| queues.iter().all(|queue| queue == first));
-        let queue = *queue.ok_or(Error::Invalid(
-            "a kernel has at least one guard, and all on one queue",
-        ))?;
+        let queue = queues.first().filter(|&first| queues.iter().all(|queue| queue == first));
+        let queue = *queue
+            .ok_or(Error::Invalid("a kernel has at least one guard, and all on one queue"))?;
         // SAFETY: each range is open on this queue, so the fence that closes it follows the kernel,
         // and until then the host leaves it alone. Only a writing guard's range is written.
         Ok(unsafe { self.launch_raw(queue, &ranges, kernel) }?)

@@ -61,11 +61,7 @@ impl Machine {
         self.last_handle += 1;
         let mut place = Place::new(index, self.last_handle).with_address(address);
         place.host = bytes.host();
-        let region = Region {
-            heap: index,
-            size,
-            bytes,
-        };
+        let region = Region { heap: index, size, bytes };
         self.regions.insert(place.handle, region);
 
         self.used[heap.budget as usize] += size;
@@ -99,12 +95,7 @@ impl Machine {
         len: u64,
         access: Access,
     ) -> Result<Span, Fault> {
-        let span = Span {
-            region: place.handle,
-            offset: place.offset,
-            len,
-            access,
-        };
+        let span = Span { region: place.handle, offset: place.offset, len, access };
         let broken = match self.regions.get(&place.handle) {
             None => Rule::DeadRegion,
             Some(region) if region.heap != place.heap => Rule::WrongHeap,

@@ -19,10 +19,7 @@ pub(super) struct Start {
 }
 
 impl Start {
-    pub const ANYWHERE: Self = Self {
-        align: Align::ONE,
-        skew: 0,
-    };
+    pub const ANYWHERE: Self = Self { align: Align::ONE, skew: 0 };
 }
 
 /// An anonymous mapping that is only ever borrowed a range at a time.
@@ -72,8 +69,7 @@ impl Pages {
     }
 
     pub fn set(&mut self, offset: usize, bytes: &[u8]) {
-        self.get_mut(offset..offset + bytes.len())
-            .copy_from_slice(bytes);
+        self.get_mut(offset..offset + bytes.len()).copy_from_slice(bytes);
     }
 
     /// Makes `range` equal to that of `source`, writing only the pages that differ.

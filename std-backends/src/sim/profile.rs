@@ -25,12 +25,7 @@ pub enum Profile {
 
 impl Profile {
     /// Every profile.
-    pub const ALL: [Self; 4] = [
-        Self::Discrete,
-        Self::Coherent,
-        Self::Noncoherent,
-        Self::Jetson,
-    ];
+    pub const ALL: [Self; 4] = [Self::Discrete, Self::Coherent, Self::Noncoherent, Self::Jetson];
 
     pub(super) const fn name(self) -> &'static str {
         match self {
@@ -70,11 +65,7 @@ pub struct UnknownProfile(String);
 impl fmt::Display for UnknownProfile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let known = Profile::ALL.map(Profile::name).join(", ");
-        write!(
-            f,
-            "unknown simulator profile `{}`: use one of {known}",
-            self.0
-        )
+        write!(f, "unknown simulator profile `{}`: use one of {known}", self.0)
     }
 }
 
@@ -144,9 +135,7 @@ impl Settings {
         match self.profile {
             Profile::Discrete => vec![
                 heap("device", Mirrored, &[Plain, DeviceOnly], halves),
-                heap("pinned", Coherent, &[Pinned], pinned)
-                    .with_budget(Budget::Host)
-                    .staging(),
+                heap("pinned", Coherent, &[Pinned], pinned).with_budget(Budget::Host).staging(),
                 heap("write-combined", Coherent, &[Pinned], combined).with_budget(Budget::Host),
                 heap("managed", Coherent, &[Unified], managed),
             ],

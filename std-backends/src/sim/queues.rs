@@ -142,10 +142,7 @@ impl Queue {
     /// The position of the first unfinished mark, or else of the last work.
     pub fn next_mark(&self) -> u64 {
         let first = self.submitted - self.pending.len() as u64 + 1;
-        let mark = self
-            .pending
-            .iter()
-            .position(|work| matches!(work, Work::Mark));
+        let mark = self.pending.iter().position(|work| matches!(work, Work::Mark));
         mark.map_or(self.submitted, |index| first + index as u64)
     }
 
@@ -163,14 +160,8 @@ pub(super) struct Queues {
 
 impl Queues {
     pub fn new() -> Self {
-        let open = |_| Queue {
-            open: true,
-            ..Queue::default()
-        };
-        Self {
-            table: (0..QueueId::BUILT_IN).map(open).collect(),
-            seen: Clock::default(),
-        }
+        let open = |_| Queue { open: true, ..Queue::default() };
+        Self { table: (0..QueueId::BUILT_IN).map(open).collect(), seen: Clock::default() }
     }
 
     pub fn count(&self) -> usize {
@@ -178,9 +169,7 @@ impl Queues {
     }
 
     pub fn is_open(&self, queue: QueueId) -> bool {
-        self.table
-            .get(queue.index())
-            .is_some_and(|queue| queue.open)
+        self.table.get(queue.index()).is_some_and(|queue| queue.open)
     }
 
     /// The queue of this index, opened or not.
@@ -204,11 +193,7 @@ impl Queues {
             _ => {}
         }
         let (queue, call) = (&mut self[id], work.name());
-        queue.uses.extend(work.spans().into_iter().map(|span| Use {
-            position,
-            call,
-            span,
-        }));
+        queue.uses.extend(work.spans().into_iter().map(|span| Use { position, call, span }));
         queue.pending.push_back(work);
         queue.submitted = position;
         queue.polls = 0;
@@ -243,16 +228,8 @@ impl Queues {
         self.seen.join(&self.implied_by(mark));
         for (index, queue) in self.table.iter_mut().enumerate() {
             let seen = self.seen.get(index);
-            while queue
-                .uses
-                .pop_front_if(|used| used.position <= seen)
-                .is_some()
-            {}
-            while queue
-                .clocks
-                .pop_front_if(|(from, _)| *from <= seen)
-                .is_some()
-            {}
+            while queue.uses.pop_front_if(|used| used.position <= seen).is_some() {}
+            while queue.clocks.pop_front_if(|(from, _)| *from <= seen).is_some() {}
         }
     }
 
@@ -271,14 +248,12 @@ impl Queues {
 
     fn collide(&self, queue: usize, after: u64, span: &Span) -> Option<Collision> {
         let newest_first = self.table[queue].uses.iter().rev();
-        newest_first
-            .take_while(|used| used.position > after)
-            .find_map(|used| {
-                Some(Collision {
-                    range: used.span.conflict(span)?,
-                    culprit: format!("a {} on queue {queue}", used.call),
-                })
+        newest_first.take_while(|used| used.position > after).find_map(|used| {
+            Some(Collision {
+                range: used.span.conflict(span)?,
+                culprit: format!("a {} on queue {queue}", used.call),
             })
+        })
     }
 
     fn implied_by(&self, mark: Mark) -> Clock {

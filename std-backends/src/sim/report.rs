@@ -152,13 +152,7 @@ pub struct Misuse {
 
 impl Misuse {
     pub(super) fn new(rule: Rule, call: &'static str) -> Self {
-        Self {
-            rule,
-            call,
-            region: None,
-            range: 0..0,
-            detail: String::new(),
-        }
+        Self { rule, call, region: None, range: 0..0, detail: String::new() }
     }
 
     pub(super) fn at(mut self, region: u64, range: Range<u64>) -> Self {

@@ -89,9 +89,7 @@ impl Sim {
         for index in 0..machine.queues.count() {
             let queue = QueueId(index as u16);
             let value = machine.queues[queue].submitted;
-            machine = self
-                .finish(machine, Mark { queue, value }, Duration::ZERO)
-                .0;
+            machine = self.finish(machine, Mark { queue, value }, Duration::ZERO).0;
             let value = machine.queues[queue].finished;
             machine.queues.observe(Mark { queue, value });
         }

@@ -181,13 +181,7 @@ fn copies_join_every_pair_of_heaps_at_any_offset() {
             let (mut expected, source) = (to.scramble(&mut rng), from.scramble(&mut rng));
             for _ in 0..8 {
                 let (at, start, len) = (rng.usize(..7000), rng.usize(..7000), rng.usize(1..1000));
-                copy(
-                    cl,
-                    MAIN,
-                    to.place.at(at as u64),
-                    from.place.at(start as u64),
-                    len as u64,
-                );
+                copy(cl, MAIN, to.place.at(at as u64), from.place.at(start as u64), len as u64);
                 expected[at..at + len].copy_from_slice(&source[start..start + len]);
             }
             if a == b {
@@ -273,20 +267,10 @@ fn a_sub_buffer_needs_an_origin_aligned_in_bytes() {
         let (region, staging) = (Region::serving(cl, Intent::Plain), Region::staging(cl));
         // SAFETY: each sub-buffer is dropped within its statement.
         let sub_buffer = |place, len| unsafe { cl.sub_buffer(place, len) };
-        assert_eq!(
-            sub_buffer(region.place.at(bytes), 100)
-                .unwrap()
-                .size()
-                .unwrap(),
-            100
-        );
+        assert_eq!(sub_buffer(region.place.at(bytes), 100).unwrap().size().unwrap(), 100);
         let error = sub_buffer(region.place.at(bytes / 2), 36).unwrap_err();
         assert!(matches!(error, Error::Misaligned { .. }));
-        assert!(
-            error
-                .to_string()
-                .contains(&format!("multiple of {bytes} B"))
-        );
+        assert!(error.to_string().contains(&format!("multiple of {bytes} B")));
         assert!(sub_buffer(region.place, 0).is_err());
         assert!(sub_buffer(staging.place, 100).is_err());
     });
@@ -353,9 +337,7 @@ fn a_queue_of_a_sibling_device_is_refused() {
             return skip("the platform has one device");
         };
         let context = Context::from_devices(&ids, &[], None, std::ptr::null_mut()).unwrap();
-        let cl = OpenCl::options()
-            .open_in(&context, &Device::new(second))
-            .unwrap();
+        let cl = OpenCl::options().open_in(&context, &Device::new(second)).unwrap();
         let queue = CommandQueue::create_default(&context, 0).unwrap();
         assert_eq!(queue.device().unwrap(), first);
         let fault = open_queue(&cl, QueueId(2), Some(&queue)).unwrap_err();
@@ -435,10 +417,7 @@ fn a_drivers_error_names_the_call_and_the_code() {
         let region = Region::serving(cl, Intent::DeviceOnly);
         // SAFETY: the region is live.
         let error = unsafe { cl.sub_buffer(region.place, SIZE + 1) }.unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "clCreateSubBuffer failed: CL_INVALID_VALUE (code -30)"
-        );
+        assert_eq!(error.to_string(), "clCreateSubBuffer failed: CL_INVALID_VALUE (code -30)");
     });
 }
 
@@ -466,10 +445,7 @@ fn no_library_or_no_platform_is_an_ordinary_fault() {
     std::fs::write(format!("{folder}/libOpenCL.so.1"), "").unwrap();
     for search_path in ["OCL_ICD_VENDORS", "LD_LIBRARY_PATH"] {
         let child = process::Command::new(env::current_exe().unwrap())
-            .args([
-                "--exact",
-                "backend::no_library_or_no_platform_is_an_ordinary_fault",
-            ])
+            .args(["--exact", "backend::no_library_or_no_platform_is_an_ordinary_fault"])
             .env_clear()
             .envs([(CHILD, "1"), (search_path, &folder)])
             .output()

@@ -55,14 +55,8 @@ fn counting(memory: &Memory, len: usize, options: Options) -> Buffer<u8> {
 
 /// What [`counting`] holds once the kernel has run on each of these `(start, end)` ranges.
 fn bumped(len: usize, ranges: &[(usize, usize)]) -> Vec<u8> {
-    let runs = |at| {
-        ranges
-            .iter()
-            .filter(move |&&(start, end)| start <= at && at < end)
-    };
-    (0..len)
-        .map(|at| (at + 7 * runs(at).count()) as u8)
-        .collect()
+    let runs = |at| ranges.iter().filter(move |&&(start, end)| start <= at && at < end);
+    (0..len).map(|at| (at + 7 * runs(at).count()) as u8).collect()
 }
 
 /// The driver reports its alignment in bits: 1024 means 128 B.
@@ -94,10 +88,7 @@ fn origins_are_aligned_in_bytes_and_a_view_off_them_works_by_offset() {
         bump.by_offset(&guard, &guard.cl_queue().unwrap());
         drop(guard);
 
-        assert_eq!(
-            *second.read(..).unwrap(),
-            bumped(100, &[(start as usize, 100)])
-        );
+        assert_eq!(*second.read(..).unwrap(), bumped(100, &[(start as usize, 100)]));
         assert_eq!(*first.read(..).unwrap(), bumped(100, &[]));
     });
 }
@@ -140,17 +131,11 @@ fn a_program_brings_its_own_context_and_queue() {
         let queue = memory.adopt_queue(&own).unwrap();
         assert_eq!(queue.cl_queue().unwrap().get(), own.get());
         let mut buffer = memory.alloc::<u8>(4000).unwrap();
-        buffer
-            .write(..)
-            .unwrap()
-            .copy_from_slice(&bumped(4000, &[]));
+        buffer.write(..).unwrap().copy_from_slice(&bumped(4000, &[]));
         bump.by_offset(&buffer.device_mut(10.., &queue).unwrap(), &own);
 
         let refusal = Memory::new(elsewhere).adopt_queue(&own).unwrap_err();
-        assert_eq!(
-            refusal.to_string(),
-            "adopting a queue failed: it belongs to another context"
-        );
+        assert_eq!(refusal.to_string(), "adopting a queue failed: it belongs to another context");
         drop((own, context, queue, memory));
         assert_eq!(*buffer.read(..).unwrap(), bumped(4000, &[(10, 4000)]));
     });

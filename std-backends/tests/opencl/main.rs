@@ -25,12 +25,8 @@ fn with_each_setup(test: impl Fn(Options, OpenCl)) {
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
     let usual = OpenCl::options();
     let mut seen = Vec::new();
-    for options in [
-        usual,
-        usual.force_mirrored(true),
-        usual.svm(Svm::Coarse),
-        usual.svm(Svm::Off),
-    ] {
+    for options in [usual, usual.force_mirrored(true), usual.svm(Svm::Coarse), usual.svm(Svm::Off)]
+    {
         let cl = match options.open() {
             Ok(cl) => cl,
             Err(fault) => {
@@ -64,9 +60,6 @@ fn on_each_real_driver(test: impl Fn(&OpenCl)) {
 
 fn skip(why: &str) {
     // Written directly, because the harness hides what a passing test prints.
-    let line = format!(
-        "skipped {}: {why}\n",
-        thread::current().name().unwrap_or("a test")
-    );
+    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or("a test"));
     io::stderr().write_all(line.as_bytes()).unwrap();
 }

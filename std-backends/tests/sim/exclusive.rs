@@ -34,8 +34,5 @@ fn each_side_must_wait_its_turn() {
     sync(&sim, B);
     unsafe { sim.take_back(place, 512) }.unwrap();
     use Rule::*;
-    assert_eq!(
-        rules(&sim),
-        [WrongSide, WrongSide, WrongSide, Race, Unfinished]
-    );
+    assert_eq!(rules(&sim), [WrongSide, WrongSide, WrongSide, Race, Unfinished]);
 }

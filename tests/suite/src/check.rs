@@ -63,9 +63,7 @@ impl Check {
             let Some(trial) = trial.filter(|trial| (self.applies)(&trial.sample)) else {
                 continue;
             };
-            case(intent, || {
-                (self.body)(&trial).and_then(|()| audit(&kernels))
-            })?;
+            case(intent, || (self.body)(&trial).and_then(|()| audit(&kernels)))?;
             outcome = Ok(());
         }
         outcome

@@ -41,10 +41,7 @@ macro_rules! ensure {
     ($condition:expr) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::expect::Stop::here(concat!(
-                "expected ",
-                stringify!($condition)
-            )));
+            return Err($crate::expect::Stop::here(concat!("expected ", stringify!($condition))));
         }
     };
 }
@@ -68,9 +65,7 @@ pub fn equal<T: PartialEq + Debug>(found: T, expected: T) -> Outcome {
     if found == expected {
         return Ok(());
     }
-    Err(Stop::here(format!(
-        "expected {expected:?}, found {found:?}"
-    )))
+    Err(Stop::here(format!("expected {expected:?}, found {found:?}")))
 }
 
 #[track_caller]
@@ -78,10 +73,9 @@ pub fn same_bytes(found: &[u8], expected: &[u8]) -> Outcome {
     equal(found.len(), expected.len())?;
     match found.iter().zip(expected).position(|(a, b)| a != b) {
         None => Ok(()),
-        Some(at) => Err(Stop::here(format!(
-            "byte {at} is {:#04x}, not {:#04x}",
-            found[at], expected[at]
-        ))),
+        Some(at) => {
+            Err(Stop::here(format!("byte {at} is {:#04x}, not {:#04x}", found[at], expected[at])))
+        }
     }
 }
 

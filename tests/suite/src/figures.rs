@@ -31,42 +31,26 @@ pub fn measure(kernels: &Kernels) -> Result<Vec<Figure>> {
     let mut host = vec![1; BLOCK];
     Ok(vec![
         latency("allocate and drop", || {
-            memory
-                .alloc::<u8>(4096)
-                .map(|buffer| drop(black_box(buffer)))
+            memory.alloc::<u8>(4096).map(|buffer| drop(black_box(buffer)))
         })?,
-        latency("host slice", || {
-            small.read(..).map(|slice| drop(black_box(slice)))
-        })?,
+        latency("host slice", || small.read(..).map(|slice| drop(black_box(slice))))?,
         latency("host, kernel, host", || {
             small.write(..)?[0] = 1;
             kernels.step(&mut small.device_mut(.., &queue)?)?;
             small.ensure_on(Side::Host).wait()
         })?,
-        rate("copy to the device", || {
-            large.copy_from_slice(0, &host).wait()
-        })?,
-        rate("copy to the host", || {
-            large.copy_to_slice(0, &mut host).wait()
-        })?,
+        rate("copy to the device", || large.copy_from_slice(0, &host).wait())?,
+        rate("copy to the host", || large.copy_to_slice(0, &mut host).wait())?,
         rate("fill", || large.fill(.., 7).wait())?,
     ])
 }
 
 fn latency(name: &'static str, work: impl FnMut() -> Result<()>) -> Result<Figure> {
-    Ok(Figure {
-        name,
-        value: seconds_each(work)? * 1e9,
-        unit: "ns",
-    })
+    Ok(Figure { name, value: seconds_each(work)? * 1e9, unit: "ns" })
 }
 
 fn rate(name: &'static str, work: impl FnMut() -> Result<()>) -> Result<Figure> {
-    Ok(Figure {
-        name,
-        value: BLOCK as f64 / seconds_each(work)? / 1e9,
-        unit: "GB/s",
-    })
+    Ok(Figure { name, value: BLOCK as f64 / seconds_each(work)? / 1e9, unit: "GB/s" })
 }
 
 /// Doubles the runs between looks at the clock, after one run to warm up.

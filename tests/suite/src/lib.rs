@@ -30,9 +30,5 @@ pub use kernels::{Kernels, Launcher, step};
 use hetmem::Intent;
 
 /// Every intent.
-pub const INTENTS: [Intent; 4] = [
-    Intent::Plain,
-    Intent::Pinned,
-    Intent::Unified,
-    Intent::DeviceOnly,
-];
+pub const INTENTS: [Intent; 4] =
+    [Intent::Plain, Intent::Pinned, Intent::Unified, Intent::DeviceOnly];

@@ -44,13 +44,8 @@ pub enum Start {
 }
 
 impl Start {
-    pub const ALL: [Self; 5] = [
-        Self::Untouched,
-        Self::Host,
-        Self::Device,
-        Self::Synchronized,
-        Self::Mixed,
-    ];
+    pub const ALL: [Self; 5] =
+        [Self::Untouched, Self::Host, Self::Device, Self::Synchronized, Self::Mixed];
 }
 
 impl<'a> Trial<'a> {
@@ -61,14 +56,7 @@ impl<'a> Trial<'a> {
             return Ok(None);
         }
         let sample = memory.alloc_with::<u8>(1, options)?.info()?;
-        Ok(Some(Self {
-            kernels,
-            memory,
-            queue: memory.queue()?,
-            options,
-            sample,
-            open,
-        }))
+        Ok(Some(Self { kernels, memory, queue: memory.queue()?, options, sample, open }))
     }
 
     pub fn has_slices(&self) -> bool {
@@ -150,8 +138,7 @@ impl<'a> Trial<'a> {
     pub fn stepped_copy(&self, source: View<'_, u8>, queue: &Queue) -> Outcome<Buffer<u8>> {
         let mut target = self.alloc(source.len())?;
         let from = source.device(.., queue)?;
-        self.kernels
-            .step_into(&mut target.device_overwrite(.., queue)?, &from)?;
+        self.kernels.step_into(&mut target.device_overwrite(.., queue)?, &from)?;
         Ok(target)
     }
 

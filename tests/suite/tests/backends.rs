@@ -65,10 +65,7 @@ fn on_opencl(options: opencl::Options) {
 
 fn skip(why: &str) {
     // Written directly, because the harness hides what a passing test prints.
-    let line = format!(
-        "skipped {}: {why}\n",
-        thread::current().name().unwrap_or("a test")
-    );
+    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or("a test"));
     io::stderr().write_all(line.as_bytes()).unwrap();
 }
 

@@ -13,11 +13,7 @@ fn each_omission_shows_as_wrong_bytes() {
         (Profile::Discrete, Omit::Upload, "access::round_trip"),
         (Profile::Discrete, Omit::Download, "access::round_trip"),
         (Profile::Coherent, Omit::Wait, "access::round_trip"),
-        (
-            Profile::Coherent,
-            Omit::Order,
-            "queues::writes_follow_reads",
-        ),
+        (Profile::Coherent, Omit::Order, "queues::writes_follow_reads"),
     ] {
         let check = checks().iter().find(|check| check.name() == name).unwrap();
         let run = |seed| {

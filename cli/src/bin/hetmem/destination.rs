@@ -70,9 +70,7 @@ fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     // Unlike tempfile's own files, this one gets the permissions of any new file.
     let mut draft = tempfile::Builder::new()
         .prefix(".hetmem")
-        .make_in(path.parent().unwrap_or(&path), |name| {
-            File::create_new(name)
-        })?;
+        .make_in(path.parent().unwrap_or(&path), |name| File::create_new(name))?;
     let file = draft.as_file_mut();
     if let Some(permissions) = permissions {
         file.set_permissions(permissions)?;

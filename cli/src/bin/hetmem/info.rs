@@ -57,12 +57,8 @@ fn describe(selector: Selector, memory: &Memory, report: &mut Report) -> Value {
             bytes => format!("copies, and fills with up to {bytes} B"),
         },
     );
-    let intents = INTENTS.map(|(name, intent)| {
-        (
-            name.to_owned(),
-            describe_intent(name, intent, memory, report),
-        )
-    });
+    let intents = INTENTS
+        .map(|(name, intent)| (name.to_owned(), describe_intent(name, intent, memory, report)));
     json!({
         "backend": selector.to_string(),
         "name": device.name,
@@ -87,10 +83,7 @@ fn describe_intent(name: &str, intent: Intent, memory: &Memory, report: &mut Rep
         }
     };
     let (sharing, flags) = (lowercase(info.sharing), flag_names(info.flags));
-    report.line(
-        name,
-        format!("{sharing}, from `{}`: {}", info.heap, flags.join(", ")),
-    );
+    report.line(name, format!("{sharing}, from `{}`: {}", info.heap, flags.join(", ")));
     json!({
         "sharing": sharing,
         "heap": info.heap,
@@ -105,8 +98,5 @@ fn lowercase(variant: impl Debug) -> String {
 }
 
 fn flag_names(flags: Flags) -> Vec<String> {
-    flags
-        .iter_names()
-        .map(|(name, _)| name.to_lowercase())
-        .collect()
+    flags.iter_names().map(|(name, _)| name.to_lowercase()).collect()
 }

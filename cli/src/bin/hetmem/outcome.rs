@@ -41,11 +41,7 @@ impl Report {
 
     /// Exit status 1: something does not fit, or a check failed. The report is still printed.
     pub fn fail(self, message: impl Into<String>) -> Failure {
-        Failure {
-            status: 1,
-            message: message.into(),
-            report: self,
-        }
+        Failure { status: 1, message: message.into(), report: self }
     }
 }
 
@@ -58,11 +54,7 @@ pub struct Failure {
 impl Failure {
     /// Exit status 2: bad usage or bad input.
     pub fn bad_usage(message: impl Into<String>) -> Self {
-        Self {
-            status: 2,
-            message: message.into(),
-            report: Report::default(),
-        }
+        Self { status: 2, message: message.into(), report: Report::default() }
     }
 }
 

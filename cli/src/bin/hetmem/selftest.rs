@@ -51,13 +51,7 @@ fn check(selector: Selector, report: &mut Report) -> Vec<&'static str> {
     }
     let passed = rows.len() - failed.len() - skipped;
     report.paragraph();
-    report.line(
-        "checks",
-        format!(
-            "{passed} passed, {skipped} skipped, {} failed",
-            failed.len()
-        ),
-    );
+    report.line("checks", format!("{passed} passed, {skipped} skipped, {} failed", failed.len()));
     report.field("checks", rows);
     failed
 }

@@ -21,13 +21,8 @@ pub fn parse(text: &str) -> Result<u64, String> {
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(EXPECTED.into());
     }
-    let scaled = digits
-        .parse::<u128>()
-        .ok()
-        .and_then(|n| n.checked_mul(unit));
-    let scale = fraction
-        .bytes()
-        .try_fold(1u128, |scale, _| scale.checked_mul(10));
+    let scaled = digits.parse::<u128>().ok().and_then(|n| n.checked_mul(unit));
+    let scale = fraction.bytes().try_fold(1u128, |scale, _| scale.checked_mul(10));
     let (scaled, scale) = scaled.zip(scale).ok_or(TOO_LARGE)?;
     // 1.000 with no unit is a thousand in much of the world.
     if scaled % scale != 0 || (unit == 1 && scale > 1) {
@@ -40,14 +35,11 @@ fn unit(suffix: &str) -> Option<u128> {
     if matches!(suffix, "" | "B") {
         return Some(1);
     }
-    PREFIXES
-        .iter()
-        .zip(1..)
-        .find_map(|(prefix, power)| match suffix.strip_prefix(prefix)? {
-            "" | "I" | "IB" => Some(1024u128.pow(power)),
-            "B" => Some(1000u128.pow(power)),
-            _ => None,
-        })
+    PREFIXES.iter().zip(1..).find_map(|(prefix, power)| match suffix.strip_prefix(prefix)? {
+        "" | "I" | "IB" => Some(1024u128.pow(power)),
+        "B" => Some(1000u128.pow(power)),
+        _ => None,
+    })
 }
 
 pub fn parse_align(text: &str) -> Result<Align, String> {
@@ -72,20 +64,10 @@ mod tests {
 
     #[test]
     fn suffixes() {
-        for text in [
-            "4096",
-            "4_096 B",
-            "0x1000",
-            "4K",
-            "4 kib",
-            "4.096kB",
-            "0.00390625MiB",
-        ] {
+        for text in ["4096", "4_096 B", "0x1000", "4K", "4 kib", "4.096kB", "0.00390625MiB"] {
             assert_eq!(parse(text), Ok(4096), "{text}");
         }
-        for text in [
-            "", "K", "-1", "1.000", "1,024", "0.1KiB", "4KK", "16EiB", "1e6", "4é",
-        ] {
+        for text in ["", "K", "-1", "1.000", "1,024", "0.1KiB", "4KK", "16EiB", "1e6", "4é"] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

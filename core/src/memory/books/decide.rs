@@ -69,13 +69,7 @@ impl<S: Tables> Books<S> {
         steps: &mut Option<Ticket>,
     ) -> Result<Action<'a>> {
         self.alive()?;
-        let Access {
-            window,
-            side,
-            mode,
-            work,
-            ..
-        } = *access;
+        let Access { window, side, mode, work, .. } = *access;
         let record = &mut self.records[window.record.index()];
         if side == Side::Host
             && record.intent == Intent::DeviceOnly
@@ -93,10 +87,7 @@ impl<S: Tables> Books<S> {
         }
         if side == Side::Host && record.is_mirrored() && record.host_half.is_none() {
             return match mode {
-                Mode::Mark { .. } => Err(Error::WouldLoseData {
-                    side,
-                    offset: window.bytes.start,
-                }),
+                Mode::Mark { .. } => Err(Error::WouldLoseData { side, offset: window.bytes.start }),
                 _ => Ok(Action::MakeHostHalf {
                     len: record.coherence.layout().len,
                     align: record.align,
@@ -149,13 +140,8 @@ impl<S: Tables> Books<S> {
             self.regions.around(&site).0.host = Some(host);
         }
 
-        record.transferred |= matches!(
-            job.change,
-            Some(Change {
-                step: Some(Step::Upload | Step::Download),
-                ..
-            })
-        );
+        record.transferred |=
+            matches!(job.change, Some(Change { step: Some(Step::Upload | Step::Download), .. }));
         let mirrored = record.is_mirrored();
         let moved = match (job.change.and_then(|change| change.step), access.work) {
             (Some(Step::Upload), _) => Some((id, Side::Device)),
@@ -190,11 +176,7 @@ impl<S: Tables> Books<S> {
             return Err(Error::Busy(Busy::Contended));
         }
         record.coherence.rejoin(window.scope);
-        record
-            .coherence
-            .split(at)
-            .then_some(())
-            .ok_or(Error::TableFull(Table::Ranges))
+        record.coherence.split(at).then_some(()).ok_or(Error::TableFull(Table::Ranges))
     }
 
     /// Where `side` sees a byte of a buffer that is not empty.
@@ -207,9 +189,7 @@ impl<S: Tables> Books<S> {
             .map_or(record, |half| &self.records[half.index()]);
         copy.site
             .as_ref()
-            .map_or(Place::new(record.heap, 0), |site| {
-                self.regions.place(site).at(offset)
-            })
+            .map_or(Place::new(record.heap, 0), |site| self.regions.place(site).at(offset))
     }
 
     /// The bytes are current: the access itself can begin, once earlier work allows.
@@ -219,13 +199,7 @@ impl<S: Tables> Books<S> {
         access: &Access<'a>,
         change: Option<Change>,
     ) -> Result<Action<'a>> {
-        let Access {
-            window,
-            side,
-            mode,
-            work,
-            ..
-        } = *access;
+        let Access { window, side, mode, work, .. } = *access;
         let record = self.record(window.record);
         let (mirrored, exclusive) = (record.is_mirrored(), record.sharing() == Sharing::Exclusive);
         let mut footprint = Footprint {
@@ -243,11 +217,7 @@ impl<S: Tables> Books<S> {
             Work::DropHostHalf => footprint.touch = Touch::new(Side::Host, true, mirrored),
             // It counts as a write, so that readers wait for the pages rather than fault on them.
             Work::Migrate(_) => {
-                let bytes = if exclusive {
-                    record.coherence.whole()
-                } else {
-                    window.bytes
-                };
+                let bytes = if exclusive { record.coherence.whole() } else { window.bytes };
                 footprint = Footprint {
                     bytes,
                     touch: Touch::new(side, true, mirrored),
@@ -264,20 +234,11 @@ impl<S: Tables> Books<S> {
         let record = &mut self.records[window.record.index()];
         let leased = exclusive && matches!(work, Work::Slice | Work::HostBytes);
         let transferred = core::mem::take(&mut record.transferred);
-        let grant = Grant {
-            place,
-            ticket,
-            leased,
-            transferred,
-        };
+        let grant = Grant { place, ticket, leased, transferred };
         record.leases = record.leases.saturating_add(u32::from(leased));
         record.seen[side as usize] = true;
-        if !matches!(
-            work,
-            Work::Arrive | Work::DropHostHalf | Work::Transfer | Work::Migrate(_)
-        ) {
-            self.prefetches
-                .score(record, side, window.bytes, transferred);
+        if !matches!(work, Work::Arrive | Work::DropHostHalf | Work::Transfer | Work::Migrate(_)) {
+            self.prefetches.score(record, side, window.bytes, transferred);
         }
         if !matches!(work, Work::Migrate(_)) {
             record.last_side = side;
@@ -302,12 +263,7 @@ impl<S: Tables> Books<S> {
         };
         // The old contents are given up only once the new ones are sure to come.
         record.claimed = true;
-        Ok(Action::Perform(Job {
-            task,
-            len: window.len(),
-            grant: Some(grant),
-            change,
-        }))
+        Ok(Action::Perform(Job { task, len: window.len(), grant: Some(grant), change }))
     }
 
     fn begin_step<'a>(
@@ -331,11 +287,8 @@ impl<S: Tables> Books<S> {
             }
         }
 
-        let (mirrored, granule, site) = (
-            record.is_mirrored(),
-            record.coherence.layout().granule,
-            record.site,
-        );
+        let (mirrored, granule, site) =
+            (record.is_mirrored(), record.coherence.layout().granule, record.site);
         let reads = |side| Touch::new(side, false, mirrored);
         let writes = |side| Touch::new(side, true, mirrored);
         let touch = match step {
@@ -348,15 +301,9 @@ impl<S: Tables> Books<S> {
             Step::ZeroDevice | Step::HandOver => writes(Side::Device),
         };
         let queued = is_queued(step).then_some(Phase::Submitted);
-        if let Some(first) = self.admit(
-            access,
-            Footprint {
-                bytes: change.bytes,
-                touch,
-                queued,
-            },
-            steps,
-        )? {
+        if let Some(first) =
+            self.admit(access, Footprint { bytes: change.bytes, touch, queued }, steps)?
+        {
             return Ok(first);
         }
 
@@ -369,40 +316,17 @@ impl<S: Tables> Books<S> {
             (*region, size)
         });
         let (task, len) = match step {
-            Step::Upload => (
-                Task::Copy {
-                    to: device,
-                    from: host,
-                },
-                len,
-            ),
-            Step::Download => (
-                Task::Copy {
-                    to: host,
-                    from: device,
-                },
-                len,
-            ),
+            Step::Upload => (Task::Copy { to: device, from: host }, len),
+            Step::Download => (Task::Copy { to: host, from: device }, len),
             Step::Clean => (Task::Clean(host), lines),
             Step::Invalidate => (Task::Invalidate(host), lines),
             Step::ZeroHost => (Task::ZeroHost(host), len),
-            Step::ZeroDevice => (
-                Task::Fill {
-                    to: device,
-                    pattern: &[0],
-                },
-                len,
-            ),
+            Step::ZeroDevice => (Task::Fill { to: device, pattern: &[0] }, len),
             Step::HandOver => (Task::HandOver(region), size),
             Step::TakeBack => (Task::TakeBack(region), size),
         };
         self.record(window.record).claimed = true;
-        Ok(Action::Perform(Job {
-            task,
-            len,
-            grant: None,
-            change: Some(change),
-        }))
+        Ok(Action::Perform(Job { task, len, grant: None, change: Some(change) }))
     }
 
     /// Says what must be settled before some work. If nothing must and the work is queued, its
@@ -416,10 +340,8 @@ impl<S: Tables> Books<S> {
     ) -> Result<Option<Action<'a>>> {
         let (id, queue) = (access.window.record, access.queue);
         let Record { uses, claimed, .. } = &mut self.records[id.index()];
-        let by = work.queued.map(|_| Submitter {
-            queue,
-            serial: self.timelines.get_mut(queue).serial,
-        });
+        let by =
+            work.queued.map(|_| Submitter { queue, serial: self.timelines.get_mut(queue).serial });
         if let Some(earlier) = uses.conflict(work.bytes, work.touch, by) {
             if may_be_guarded(earlier, access) {
                 return Err(Error::Busy(Busy::OtherSide));
@@ -437,17 +359,10 @@ impl<S: Tables> Books<S> {
         };
 
         self.serial += 1;
-        let new = Ticket {
-            record: id,
-            queue,
-            number: self.serial,
-        };
+        let new = Ticket { record: id, queue, number: self.serial };
         if !ticket.is_some_and(|old| uses.extend(old.number, new.number, work.bytes, work.touch)) {
             if !uses.open(new, work.bytes, work.touch, phase) {
-                let oldest = uses
-                    .all()
-                    .iter()
-                    .find(|earlier| !may_be_guarded(earlier, access));
+                let oldest = uses.all().iter().find(|earlier| !may_be_guarded(earlier, access));
                 let oldest = oldest.ok_or(Error::TableFull(Table::Ranges))?;
                 return Ok(Some(Action::Settle(oldest.blocker(id), None)));
             }
@@ -459,10 +374,7 @@ impl<S: Tables> Books<S> {
 }
 
 fn is_queued(step: Step) -> bool {
-    matches!(
-        step,
-        Step::Upload | Step::Download | Step::ZeroDevice | Step::HandOver
-    )
+    matches!(step, Step::Upload | Step::Download | Step::ZeroDevice | Step::HandOver)
 }
 
 /// Whether `work` may belong to a guard that is still alive. If the borrow behind `access` could

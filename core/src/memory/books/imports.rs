@@ -23,16 +23,11 @@ impl<S: Tables> Books<S> {
         if !self.has_spare_record() {
             return Err(Error::TableFull(Table::Buffers));
         }
-        let site = self
-            .regions
-            .add_foreign(need.heap.budget, place, need.layout.len, import)?;
+        let site = self.regions.add_foreign(need.heap.budget, place, need.layout.len, import)?;
         let id = self.enter(need, Some(site));
         let record = self.record(id);
-        let writer = if ready.is_some() || record.is_mirrored() {
-            Side::Device
-        } else {
-            Side::Host
-        };
+        let writer =
+            if ready.is_some() || record.is_mirrored() { Side::Device } else { Side::Host };
         record.coherence.assume_written_by(writer);
         record.last_side = writer;
         record.seen[writer as usize] = true;
@@ -55,9 +50,7 @@ impl<S: Tables> Books<S> {
         import: &mut Option<Import>,
     ) -> Result<()> {
         let len = self.record(id).coherence.layout().len;
-        let site = self
-            .regions
-            .add_foreign(crate::backend::Budget::Device, place, len, import)?;
+        let site = self.regions.add_foreign(crate::backend::Budget::Device, place, len, import)?;
         let record = self.record(id);
         record.stands_in_for = Some(site.region());
         record.flags |= Flags::BOUNCED;
@@ -67,17 +60,15 @@ impl<S: Tables> Books<S> {
     /// The foreign memory behind a buffer that has one owner, if its own owner is of this kind.
     pub fn imported(&mut self, id: RecordId, kind: TypeId) -> Result<Place> {
         let record = &self.records[id.index()];
-        let region = record
-            .stands_in_for
-            .or(record.site.map(|site| site.region()));
+        let region = record.stands_in_for.or(record.site.map(|site| site.region()));
         match region.and_then(|region| self.regions.foreign(region)) {
             None => Err(Error::Invalid("only an imported buffer is handed back")),
             Some(_) if record.parts > 1 => {
                 Err(Error::Invalid("only a whole buffer is handed back"))
             }
-            Some((_, owner)) if owner != kind => Err(Error::Invalid(
-                "a buffer is handed back as its owner's type",
-            )),
+            Some((_, owner)) if owner != kind => {
+                Err(Error::Invalid("a buffer is handed back as its owner's type"))
+            }
             Some((place, _)) => Ok(place),
         }
     }
@@ -87,13 +78,7 @@ impl<S: Tables> Books<S> {
         let record = &mut self.records[id.index()];
         let region = record.stands_in_for.take().or_else(|| {
             record.uses.prune(&self.timelines);
-            record.coherence.reset(
-                Layout {
-                    len: 0,
-                    ..*record.coherence.layout()
-                },
-                true,
-            );
+            record.coherence.reset(Layout { len: 0, ..*record.coherence.layout() }, true);
             record.site.take().map(|site| site.region())
         })?;
         self.regions.remove(region)

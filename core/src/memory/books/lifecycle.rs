@@ -76,12 +76,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    pub const NONE: Self = Self {
-        allocations: 0,
-        frees: 0,
-        failures: 0,
-        growths: 0,
-    };
+    pub const NONE: Self = Self { allocations: 0, frees: 0, failures: 0, growths: 0 };
 }
 
 /// What must be done for a buffer before it is freed.
@@ -102,11 +97,7 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub const EMPTY: Self = Self {
-        first: None,
-        last: None,
-        len: 0,
-    };
+    pub const EMPTY: Self = Self { first: None, last: None, len: 0 };
 
     #[inline]
     fn push_front<S: Tables>(&mut self, records: &mut [Record<S>], id: RecordId) {
@@ -162,19 +153,13 @@ impl<S: Tables> Books<S> {
         }
         if self.pending.len > 0 {
             self.retire_oldest_if_finished();
-            if let Some(id) = reuse
-                .queue
-                .and_then(|queue| self.inherit(need, Some(queue)))
-            {
+            if let Some(id) = reuse.queue.and_then(|queue| self.inherit(need, Some(queue))) {
                 return Ok(Ok(id));
             }
         }
-        Ok(self.place(need, None).or_else(|miss| {
-            reuse
-                .queue
-                .and_then(|_| self.inherit(need, None))
-                .ok_or(miss)
-        }))
+        Ok(self
+            .place(need, None)
+            .or_else(|miss| reuse.queue.and_then(|_| self.inherit(need, None)).ok_or(miss)))
     }
 
     /// Enters a region that was obtained for `need`. The outer error means that it was not entered.
@@ -198,11 +183,7 @@ impl<S: Tables> Books<S> {
     pub fn shortage(&mut self, need: &Need<'_>, miss: Miss, limit: u64) -> Error {
         let usage = self.regions.ledger(need.heap.budget).usage(limit);
         let pool = self.regions.pool_stats(need.heap_index);
-        let room = if need.heap.fixed {
-            pool.free + usage.pending
-        } else {
-            usage.available()
-        };
+        let room = if need.heap.fixed { pool.free + usage.pending } else { usage.available() };
         let cause = match miss {
             Miss::Slots(table) => Cause::Slots(table),
             Miss::Refused => Cause::DeviceLimit,
@@ -236,10 +217,7 @@ impl<S: Tables> Books<S> {
         }
         if core::mem::take(&mut record.advised) && record.site.is_some() {
             let len = record.coherence.layout().len;
-            return Some(Parting::ClearAdvice(
-                self.place_of(id, Side::Device, 0),
-                len,
-            ));
+            return Some(Parting::ClearAdvice(self.place_of(id, Side::Device, 0), len));
         }
         let open = record.uses.tickets(id).next().map(Parting::Fence);
         if open.is_none() {
@@ -291,11 +269,7 @@ impl<S: Tables> Books<S> {
     /// What the oldest pending free is waiting for, or was when it was last looked at.
     pub fn oldest_pending(&self) -> Option<Blocker> {
         let id = self.pending.first?;
-        self.records[id.index()]
-            .uses
-            .all()
-            .first()
-            .map(|work| work.blocker(id))
+        self.records[id.index()].uses.all().first().map(|work| work.blocker(id))
     }
 
     #[inline]
@@ -315,15 +289,11 @@ impl<S: Tables> Books<S> {
     /// Makes the record of a new buffer, for which there is room.
     #[inline]
     pub(super) fn enter(&mut self, need: &Need<'_>, site: Option<Site>) -> RecordId {
-        let id = self
-            .vacant
-            .take_after(&mut self.records, None)
-            .unwrap_or_else(|| self.add_record());
+        let id =
+            self.vacant.take_after(&mut self.records, None).unwrap_or_else(|| self.add_record());
         let record = self.record(id);
         (record.site, record.heap) = (site, need.heap_index);
-        self.regions
-            .ledger(need.heap.budget)
-            .add_used(site.map_or(0, |site| site.size));
+        self.regions.ledger(need.heap.budget).add_used(site.map_or(0, |site| site.size));
         self.begin(id, need);
         id
     }
@@ -383,10 +353,7 @@ impl<S: Tables> Books<S> {
                 && self.records[half.index()].align >= need.align
         };
         record.heap == need.heap_index
-            && !record
-                .flags
-                .union(need.flags)
-                .intersects(Flags::DEDICATED | Flags::BOUNCED)
+            && !record.flags.union(need.flags).intersects(Flags::DEDICATED | Flags::BOUNCED)
             && (need.size..=need.size + need.size / 4).contains(&site.size)
             && record.host_half.is_none_or(half_suits)
             && record.uses.all().iter().all(|work| {

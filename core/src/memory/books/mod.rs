@@ -77,9 +77,7 @@ impl<S: Tables> Books<S> {
 
     /// The record of the live buffer with this serial number.
     pub fn live_record(&self, id: RecordId, serial: u64) -> Option<&Record<S>> {
-        self.records
-            .get(id.index())
-            .filter(|record| record.parts > 0 && record.serial == serial)
+        self.records.get(id.index()).filter(|record| record.parts > 0 && record.serial == serial)
     }
 
     /// Fences an open range with a mark that was recorded after its work was submitted. Does

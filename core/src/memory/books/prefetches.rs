@@ -23,11 +23,8 @@ pub struct Prefetches<S: Tables> {
 }
 
 impl<S: Tables> Prefetches<S> {
-    pub const EMPTY: Self = Self {
-        stats: PrefetchStats::NONE,
-        running: List::EMPTY,
-        side_queues: [None; 2],
-    };
+    pub const EMPTY: Self =
+        Self { stats: PrefetchStats::NONE, running: List::EMPTY, side_queues: [None; 2] };
 
     /// Counts an access as a hit or a miss, if it is either.
     #[inline]
@@ -63,21 +60,13 @@ impl<S: Tables> Books<S> {
         running.retain(|&mark| !self.timelines.is_complete(mark));
         running.push_out_oldest(mark);
         if let Some((id, bytes, side)) = subject {
-            self.record(id)
-                .prefetched
-                .push_out_oldest(Prefetched { bytes, side });
+            self.record(id).prefetched.push_out_oldest(Prefetched { bytes, side });
         }
     }
 
     pub fn prefetch_stats(&self) -> PrefetchStats {
-        let running = self
-            .prefetches
-            .running
-            .iter()
-            .filter(|&&mark| !self.timelines.is_complete(mark));
-        PrefetchStats {
-            active: running.count() as u64,
-            ..self.prefetches.stats
-        }
+        let running =
+            self.prefetches.running.iter().filter(|&&mark| !self.timelines.is_complete(mark));
+        PrefetchStats { active: running.count() as u64, ..self.prefetches.stats }
     }
 }

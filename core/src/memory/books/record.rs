@@ -127,11 +127,7 @@ impl<S: Tables> Record<S> {
             None if !host_visible => Side::Device,
             None => self.last_side,
         };
-        let (first, holding) = self
-            .coherence
-            .runs(bytes)
-            .next()
-            .unwrap_or((bytes, Holding::Zero));
+        let (first, holding) = self.coherence.runs(bytes).next().unwrap_or((bytes, Holding::Zero));
         let whereabouts = match holding {
             _ if holding.is_zero() => Whereabouts::Zero,
             Holding::Host => Whereabouts::Only(Side::Host),
@@ -154,10 +150,8 @@ impl<S: Tables> Record<S> {
     }
 
     pub fn state(&self, bytes: Bytes) -> State {
-        let present = self
-            .coherence
-            .runs(bytes)
-            .fold(0u8, |set, (_, holding)| set | 1 << holding as u8);
+        let present =
+            self.coherence.runs(bytes).fold(0u8, |set, (_, holding)| set | 1 << holding as u8);
         let has = |holding: Holding| present & 1 << holding as u8 != 0;
         let on_host = has(Holding::Both) || has(Holding::ZeroOnHost);
         let on_device = has(Holding::Both) || has(Holding::ZeroOnDevice);

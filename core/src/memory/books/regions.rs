@@ -60,16 +60,8 @@ struct Region {
 
 impl Region {
     fn spend(self) -> Spent {
-        let receipt = Receipt {
-            budget: self.budget,
-            bytes: self.reserved,
-        };
-        Spent {
-            place: self.place,
-            size: self.size,
-            import: self.import,
-            receipt,
-        }
+        let receipt = Receipt { budget: self.budget, bytes: self.reserved };
+        Spent { place: self.place, size: self.size, import: self.import, receipt }
     }
 }
 
@@ -110,14 +102,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    const NEW: Self = Self {
-        used: 0,
-        pending: 0,
-        reserved: 0,
-        in_transit: 0,
-        peak_used: 0,
-        peak_reserved: 0,
-    };
+    const NEW: Self =
+        Self { used: 0, pending: 0, reserved: 0, in_transit: 0, peak_used: 0, peak_reserved: 0 };
 
     #[inline]
     pub fn add_used(&mut self, bytes: u64) {
@@ -130,14 +116,7 @@ impl Ledger {
     }
 
     pub fn usage(&self, total: u64) -> Usage {
-        let Self {
-            used,
-            pending,
-            reserved,
-            peak_used,
-            peak_reserved,
-            ..
-        } = *self;
+        let Self { used, pending, reserved, peak_used, peak_reserved, .. } = *self;
         Usage {
             total,
             used,
@@ -222,18 +201,14 @@ impl<S: Tables> Regions<S> {
 
     pub fn pool_stats(&mut self, heap: u8) -> PoolStats {
         let pool = self.pools.iter_mut().find(|pool| pool.heap == heap);
-        pool.map(|pool| pool.placer.stats(pool.slots.get()))
-            .unwrap_or_default()
+        pool.map(|pool| pool.placer.stats(pool.slots.get())).unwrap_or_default()
     }
 
     /// Takes a block from a heap's pool.
     #[inline]
     pub fn take(&mut self, need: &Need<'_>) -> Result<Site, Miss> {
-        let pool = self
-            .pools
-            .iter_mut()
-            .find(|pool| pool.heap == need.heap_index)
-            .ok_or(Miss::Room)?;
+        let pool =
+            self.pools.iter_mut().find(|pool| pool.heap == need.heap_index).ok_or(Miss::Room)?;
         let block = pool.with_slots(|placer, slots| placer.alloc(slots, need.size, need.align))?;
         let mut site = Site {
             region: (block.start() >> INDEX_SHIFT) as u16,
@@ -282,11 +257,7 @@ impl<S: Tables> Regions<S> {
         }
         self.vacancy()?;
         let most = left.min(heap.largest_region).min(MAX_REGION);
-        let spare = if need.is_dedicated() {
-            0
-        } else {
-            wanted(held, left)
-        };
+        let spare = if need.is_dedicated() { 0 } else { wanted(held, left) };
         let size = heap.align.floor(spare.min(most)).max(least);
         self.growing |= 1 << need.heap_index;
         self.ledger(heap.budget).in_transit += size;
@@ -302,10 +273,7 @@ impl<S: Tables> Regions<S> {
     pub fn add(&mut self, need: &Need<'_>, place: Place, size: u64) -> Result<Option<Site>, Miss> {
         let heap = need.heap;
         let index = self.vacancy()?;
-        let anchor = place
-            .address
-            .or(place.host.map(|host| host.addr().get() as u64))
-            .unwrap_or(0);
+        let anchor = place.address.or(place.host.map(|host| host.addr().get() as u64)).unwrap_or(0);
         let base = (index as u64) << INDEX_SHIFT | (anchor - MAX_ALIGN.floor(anchor));
         let mut region = Region {
             place,
@@ -324,12 +292,7 @@ impl<S: Tables> Regions<S> {
             if offset + need.size > size {
                 return Err(Miss::Room);
             }
-            site = Some(Site {
-                region: index as u16,
-                offset,
-                size,
-                block: None,
-            });
+            site = Some(Site { region: index as u16, offset, size, block: None });
             region.blocks = 1;
         } else {
             let pool_index = self.pool_for(need)?;
@@ -355,9 +318,7 @@ impl<S: Tables> Regions<S> {
         size: u64,
         import: &mut Option<Import>,
     ) -> Result<Site, Error> {
-        let index = self
-            .vacancy()
-            .map_err(|_| Error::TableFull(Table::Regions))?;
+        let index = self.vacancy().map_err(|_| Error::TableFull(Table::Regions))?;
         let import = import.take();
         self.put(
             index,
@@ -373,12 +334,7 @@ impl<S: Tables> Regions<S> {
                 import,
             },
         );
-        Ok(Site {
-            region: index as u16,
-            offset: 0,
-            size: 0,
-            block: None,
-        })
+        Ok(Site { region: index as u16, offset: 0, size: 0, block: None })
     }
 
     /// The place of a region of foreign memory, and the type of its owner.
@@ -389,12 +345,7 @@ impl<S: Tables> Regions<S> {
 
     /// The buffer that stood in for this foreign memory has gone.
     pub fn abandon(&mut self, region: u16) {
-        self.give_back(&Site {
-            region,
-            offset: 0,
-            size: 0,
-            block: None,
-        });
+        self.give_back(&Site { region, offset: 0, size: 0, block: None });
     }
 
     /// Takes a region with no blocks off the books: an abandoned one, or if `pooled_too`, any.
@@ -402,10 +353,7 @@ impl<S: Tables> Regions<S> {
         let idle = |region: &Region| {
             region.blocks == 0 && !region.fixed && (pooled_too || region.pooled.is_none())
         };
-        let index = self
-            .table
-            .iter()
-            .position(|entry| entry.as_ref().is_some_and(idle))?;
+        let index = self.table.iter().position(|entry| entry.as_ref().is_some_and(idle))?;
         self.remove(index as u16)
     }
 
@@ -432,31 +380,21 @@ impl<S: Tables> Regions<S> {
 
     /// Takes any region, blocks or not, without keeping the books: the memory is going away.
     pub fn dismantle(&mut self) -> Option<Spent> {
-        self.table.iter_mut().find_map(Option::take).map(|region| {
-            Region {
-                reserved: 0,
-                ..region
-            }
-            .spend()
-        })
+        self.table
+            .iter_mut()
+            .find_map(Option::take)
+            .map(|region| Region { reserved: 0, ..region }.spend())
     }
 
     /// The largest region that could be obtained after releasing the idle ones.
     pub fn headroom(&self, budget: Budget, limit: u64) -> Result<u64, Miss> {
-        let kept = || {
-            self.table
-                .iter()
-                .flatten()
-                .filter(|region| region.blocks > 0 || region.fixed)
-        };
+        let kept =
+            || self.table.iter().flatten().filter(|region| region.blocks > 0 || region.fixed);
         if kept().count() == self.table.len() + self.table.spare() {
             return Err(Miss::Slots(Table::Regions));
         }
         Ok(limit.saturating_sub(
-            kept()
-                .filter(|region| region.budget == budget)
-                .map(|region| region.reserved)
-                .sum(),
+            kept().filter(|region| region.budget == budget).map(|region| region.reserved).sum(),
         ))
     }
 
@@ -477,10 +415,7 @@ impl<S: Tables> Regions<S> {
         let mut sums = [[0; 3]; 2];
         let mut pooled = 0;
         for (site, pending) in sites.clone() {
-            let region = self
-                .table
-                .get(usize::from(site.region))
-                .and_then(Option::as_ref);
+            let region = self.table.get(usize::from(site.region)).and_then(Option::as_ref);
             let region = region.ok_or("a buffer lies in a live region")?;
             sums[region.budget as usize][usize::from(pending)] += site.size;
             pooled += site.block.map_or(0, |block| block.size());
@@ -488,19 +423,11 @@ impl<S: Tables> Regions<S> {
         for region in self.table.iter().flatten() {
             sums[region.budget as usize][2] += region.reserved;
         }
-        if sums
-            != self
-                .ledgers
-                .map(|ledger| [ledger.used, ledger.pending, ledger.reserved])
-        {
+        if sums != self.ledgers.map(|ledger| [ledger.used, ledger.pending, ledger.reserved]) {
             return Err("used, pending and reserved bytes are those of the buffers and regions");
         }
-        let is_bounced = |region: &Region| {
-            region
-                .import
-                .as_ref()
-                .is_some_and(|import| !import.registered)
-        };
+        let is_bounced =
+            |region: &Region| region.import.as_ref().is_some_and(|import| !import.registered);
         let blocks = self
             .table
             .iter()
@@ -515,18 +442,12 @@ impl<S: Tables> Regions<S> {
             pool.placer.validate(pool.slots.get())?;
             placed += pool.placer.stats(pool.slots.get()).used;
         }
-        if placed == pooled {
-            Ok(())
-        } else {
-            Err("every block in a pool belongs to a buffer")
-        }
+        if placed == pooled { Ok(()) } else { Err("every block in a pool belongs to a buffer") }
     }
 
     #[inline]
     fn region(&mut self, site: &Site) -> &mut Region {
-        self.table[usize::from(site.region)]
-            .as_mut()
-            .expect("a region outlives its blocks")
+        self.table[usize::from(site.region)].as_mut().expect("a region outlives its blocks")
     }
 
     fn put(&mut self, index: usize, region: Region) {
@@ -539,17 +460,11 @@ impl<S: Tables> Regions<S> {
     fn vacancy(&self) -> Result<usize, Miss> {
         let end = (self.table.spare() > 0).then_some(self.table.len());
         let index = self.table.iter().position(Option::is_none).or(end);
-        index
-            .filter(|&index| index < usize::from(u16::MAX))
-            .ok_or(Miss::Slots(Table::Regions))
+        index.filter(|&index| index < usize::from(u16::MAX)).ok_or(Miss::Slots(Table::Regions))
     }
 
     fn pool_for(&mut self, need: &Need<'_>) -> Result<usize, Miss> {
-        if let Some(index) = self
-            .pools
-            .iter()
-            .position(|pool| pool.heap == need.heap_index)
-        {
+        if let Some(index) = self.pools.iter().position(|pool| pool.heap == need.heap_index) {
             return Ok(index);
         }
         let fresh = || HeapPool {

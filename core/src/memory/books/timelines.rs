@@ -21,14 +21,8 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    const NEW: Self = Self {
-        serial: 0,
-        recorded: 0,
-        completed: 0,
-        prefetched: 0,
-        open: 0,
-        owned: false,
-    };
+    const NEW: Self =
+        Self { serial: 0, recorded: 0, completed: 0, prefetched: 0, open: 0, owned: false };
 
     pub fn is_running(&self) -> bool {
         self.completed < self.recorded
@@ -42,11 +36,8 @@ pub struct Timelines<S: Tables> {
 }
 
 impl<S: Tables> Timelines<S> {
-    pub const EMPTY: Self = Self {
-        built_in: [Timeline::NEW; QueueId::BUILT_IN],
-        users: List::EMPTY,
-        serial: 0,
-    };
+    pub const EMPTY: Self =
+        Self { built_in: [Timeline::NEW; QueueId::BUILT_IN], users: List::EMPTY, serial: 0 };
 
     #[inline]
     pub fn get(&self, queue: QueueId) -> Option<&Timeline> {
@@ -66,8 +57,7 @@ impl<S: Tables> Timelines<S> {
 
     #[inline]
     pub fn is_complete(&self, mark: Mark) -> bool {
-        self.get(mark.queue)
-            .is_some_and(|timeline| mark.value <= timeline.completed)
+        self.get(mark.queue).is_some_and(|timeline| mark.value <= timeline.completed)
     }
 
     pub fn recorded(&mut self, mark: Mark) {

@@ -24,11 +24,7 @@ impl Touch {
     #[inline]
     pub fn new(side: Side, writes: bool, mirrored: bool) -> Self {
         let bits = if writes { 0b11 } else { 0b01 };
-        Self(if mirrored && side == Side::Host {
-            bits << 2
-        } else {
-            bits
-        })
+        Self(if mirrored && side == Side::Host { bits << 2 } else { bits })
     }
 
     pub fn and(self, other: Self) -> Self {
@@ -80,10 +76,7 @@ pub enum Blocker {
 
 impl Use {
     fn mark(&self) -> Option<Mark> {
-        (self.phase == Phase::Fenced).then_some(Mark {
-            queue: self.queue,
-            value: self.value,
-        })
+        (self.phase == Phase::Fenced).then_some(Mark { queue: self.queue, value: self.value })
     }
 
     fn is_finished<S: Tables>(&self, timelines: &Timelines<S>) -> bool {
@@ -91,11 +84,7 @@ impl Use {
     }
 
     pub fn blocker(&self, record: RecordId) -> Blocker {
-        let ticket = Ticket {
-            record,
-            queue: self.queue,
-            number: self.value,
-        };
+        let ticket = Ticket { record, queue: self.queue, number: self.value };
         self.mark().map_or(Blocker::Open(ticket), Blocker::Fenced)
     }
 }
@@ -121,12 +110,10 @@ impl<L: List<Use>> Uses<L> {
     /// The ranges that have no fence yet.
     #[inline]
     pub fn tickets(&self, record: RecordId) -> impl Iterator<Item = Ticket> {
-        self.0
-            .iter()
-            .filter_map(move |work| match work.blocker(record) {
-                Blocker::Open(ticket) => Some(ticket),
-                Blocker::Fenced(_) => None,
-            })
+        self.0.iter().filter_map(move |work| match work.blocker(record) {
+            Blocker::Open(ticket) => Some(ticket),
+            Blocker::Fenced(_) => None,
+        })
     }
 
     /// Forgets the uses that are known to have finished.
@@ -138,9 +125,7 @@ impl<L: List<Use>> Uses<L> {
     }
 
     pub fn any_unfinished<S: Tables>(&self, bytes: Bytes, timelines: &Timelines<S>) -> bool {
-        self.0
-            .iter()
-            .any(|work| work.bytes.overlaps(bytes) && !work.is_finished(timelines))
+        self.0.iter().any(|work| work.bytes.overlaps(bytes) && !work.is_finished(timelines))
     }
 
     /// The first use that must finish before `touch`, and that `by` does not already follow.
@@ -160,10 +145,7 @@ impl<L: List<Use>> Uses<L> {
     /// Notes that the queue with this serial number now follows `mark`.
     pub fn ordered(&mut self, mark: Mark, serial: u32) {
         for work in self.0.iter_mut() {
-            if work
-                .mark()
-                .is_some_and(|own| own.queue == mark.queue && own.value <= mark.value)
-            {
+            if work.mark().is_some_and(|own| own.queue == mark.queue && own.value <= mark.value) {
                 work.ordered = serial;
             }
         }
@@ -184,14 +166,7 @@ impl<L: List<Use>> Uses<L> {
         }
         let room = self.0.spare() > 0;
         if room {
-            self.0.push(Use {
-                bytes,
-                value: ticket.number,
-                ordered: 0,
-                queue,
-                touch,
-                phase,
-            });
+            self.0.push(Use { bytes, value: ticket.number, ordered: 0, queue, touch, phase });
         }
         room
     }
@@ -216,11 +191,7 @@ impl<L: List<Use>> Uses<L> {
     /// Notes that the guards of these uses are gone, so that anyone may fence them.
     #[inline]
     pub fn orphan(&mut self, gone: impl Fn(&Use) -> bool) {
-        for work in self
-            .0
-            .iter_mut()
-            .filter(|work| work.phase == Phase::Guarded && gone(work))
-        {
+        for work in self.0.iter_mut().filter(|work| work.phase == Phase::Guarded && gone(work)) {
             work.phase = Phase::Submitted;
         }
     }
@@ -250,9 +221,7 @@ impl<L: List<Use>> Uses<L> {
     }
 
     fn find_open(&mut self, number: u64) -> Option<&mut Use> {
-        self.0
-            .iter_mut()
-            .find(|work| work.phase != Phase::Fenced && work.value == number)
+        self.0.iter_mut().find(|work| work.phase != Phase::Fenced && work.value == number)
     }
 
     /// Merging fenced uses only makes later accesses wait for more than they need.
@@ -260,19 +229,13 @@ impl<L: List<Use>> Uses<L> {
         let mergeable = |a: &Use, b: &Use| {
             a.phase == Phase::Fenced && b.phase == Phase::Fenced && a.queue == b.queue
         };
-        let pair = self
-            .0
-            .iter()
-            .enumerate()
-            .filter(|(_, work)| work.phase == Phase::Fenced)
-            .find_map(|(first, a)| {
-                let later = self
-                    .0
-                    .iter()
-                    .skip(first + 1)
-                    .position(|b| mergeable(a, b))?;
-                Some((first, first + 1 + later))
-            });
+        let pair =
+            self.0.iter().enumerate().filter(|(_, work)| work.phase == Phase::Fenced).find_map(
+                |(first, a)| {
+                    let later = self.0.iter().skip(first + 1).position(|b| mergeable(a, b))?;
+                    Some((first, first + 1 + later))
+                },
+            );
         if let Some((first, second)) = pair {
             let (a, b) = (self.0[first], self.0[second]);
             self.0[first] = Use {

@@ -10,10 +10,8 @@ use crate::memory::storage::Tables;
 impl<S: Tables> Books<S> {
     /// Names the first invariant that does not hold.
     pub fn validate(&mut self) -> Result<(), &'static str> {
-        let sites = self
-            .records
-            .iter()
-            .filter_map(|record| Some((record.site?, record.parts == 0)));
+        let sites =
+            self.records.iter().filter_map(|record| Some((record.site?, record.parts == 0)));
         self.regions.validate(sites)?;
         self.validate_chain(self.vacant, |record| {
             record.site.is_none() && record.uses.all().is_empty()
@@ -67,12 +65,7 @@ fn validate_record<S: Tables>(record: &Record<S>) -> Result<(), &'static str> {
     {
         return Err("a buffer fits in its block");
     }
-    if !record
-        .uses
-        .all()
-        .iter()
-        .all(|work| whole.covers(work.bytes))
-    {
+    if !record.uses.all().iter().all(|work| whole.covers(work.bytes)) {
         return Err("work in flight lies within its buffer");
     }
     let on_host =

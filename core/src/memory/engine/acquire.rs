@@ -44,9 +44,7 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
 
     fn split(&self, window: &Window, at: u64) -> Result<()> {
         let place = self.books.with(|books| {
-            books
-                .alive()
-                .map(|()| books.record(window.record).locate(window.scope))
+            books.alive().map(|()| books.record(window.record).locate(window.scope))
         })?;
         let granule = place.granule.max(self.config.split_granule);
         if !granule.divides(at) {
@@ -64,10 +62,7 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
                 Err(Error::TableFull(Table::Ranges))
                     if !gathered && place.len < window.scope.len() =>
                 {
-                    let scope = Window {
-                        bytes: window.scope,
-                        ..*window
-                    };
+                    let scope = Window { bytes: window.scope, ..*window };
                     let mut gather =
                         Access::device(scope, Mode::Write, QueueId::TRANSFERS, Work::Arrive);
                     if place.side == Side::Host {
@@ -86,9 +81,7 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
     fn add_owner(&self, record: RecordId) -> Result<()> {
         self.books.with(|books| {
             let parts = &mut books.record(record).parts;
-            *parts = parts
-                .checked_add(1)
-                .ok_or(Error::TableFull(Table::Ranges))?;
+            *parts = parts.checked_add(1).ok_or(Error::TableFull(Table::Ranges))?;
             Ok(())
         })
     }
@@ -128,8 +121,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             Action::Again => {}
             Action::MakeHostHalf { len, align } => {
                 let half = self.allocate(&Request::staging(len, align), patience)?;
-                self.books
-                    .with(|books| books.attach_host_half(record, half));
+                self.books.with(|books| books.attach_host_half(record, half));
             }
             Action::Settle(Blocker::Fenced(mark), Some(queue)) => {
                 self.follow(queue, mark, patience)?;
@@ -141,8 +133,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             Action::Settle(blocker, _) => self.settle(blocker, patience)?,
             Action::Perform(ref job) => {
                 let outcome = self.claimed_call(|| self.perform(access.queue, job));
-                self.books
-                    .with(|books| books.finish(access, job, outcome.ok()));
+                self.books.with(|books| books.finish(access, job, outcome.ok()));
                 if outcome.is_err()
                     && let Some(ticket) = job.grant.and_then(|grant| grant.ticket)
                 {

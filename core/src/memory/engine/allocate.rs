@@ -26,23 +26,19 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
         let Some(heap) = self.next_heap(request, 0) else {
             return Err(request.options.refusal(self.backend.heaps()));
         };
-        let reuse = Reuse {
-            queue: request.queue,
-            tidy: patience != Patience::Now,
-        };
+        let reuse = Reuse { queue: request.queue, tidy: patience != Patience::Now };
         if let Ok(need) = self.need(request, heap)
             && let Ok(id) = self.books.with(|books| books.allocate(&need, reuse))?
         {
             return self.if_aligned(id, &need);
         }
-        self.allocate_slowly(request, patience)
-            .inspect_err(|error| {
-                if request.purpose == Purpose::User
-                    && matches!(error, Error::OutOfMemory(_) | Error::TooLarge { .. })
-                {
-                    self.books.with(|books| books.counts.failures += 1);
-                }
-            })
+        self.allocate_slowly(request, patience).inspect_err(|error| {
+            if request.purpose == Purpose::User
+                && matches!(error, Error::OutOfMemory(_) | Error::TooLarge { .. })
+            {
+                self.books.with(|books| books.counts.failures += 1);
+            }
+        })
     }
 
     #[inline]
@@ -73,9 +69,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Retires the pending frees that have finished. Never waits.
     fn retire_finished(&self) -> Result<()> {
-        let pending = self
-            .books
-            .with(|books| books.alive().map(|()| books.pending_frees()))?;
+        let pending = self.books.with(|books| books.alive().map(|()| books.pending_frees()))?;
         if pending > 0 {
             self.fence_pending()?;
             self.poll_all()?;
@@ -106,47 +100,24 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         let device_fills = self.backend.device().has_copy_engine();
         if !device_fills && matches!(heap.sharing, Sharing::Mirrored | Sharing::Exclusive) {
             return Err(
-                Fault::unsupported("mirrored or exclusive memory without a copy engine").into(),
+                Fault::unsupported("mirrored or exclusive memory without a copy engine").into()
             );
         }
-        let host_limit = if heap.sharing == Sharing::Mirrored {
-            u64::MAX
-        } else {
-            isize::MAX as u64
-        };
-        let region = if heap.fixed {
-            MAX_REGION
-        } else {
-            heap.largest_region.min(MAX_REGION)
-        };
-        let padding = if heap.fixed {
-            0
-        } else {
-            options.align.bytes().saturating_sub(heap.align.bytes())
-        };
-        let limit = heap
-            .align
-            .floor(region.min(host_limit).saturating_sub(padding));
+        let host_limit =
+            if heap.sharing == Sharing::Mirrored { u64::MAX } else { isize::MAX as u64 };
+        let region = if heap.fixed { MAX_REGION } else { heap.largest_region.min(MAX_REGION) };
+        let padding =
+            if heap.fixed { 0 } else { options.align.bytes().saturating_sub(heap.align.bytes()) };
+        let limit = heap.align.floor(region.min(host_limit).saturating_sub(padding));
         let size = heap.align.ceil(len).filter(|&size| size <= limit);
-        let granule = if heap.sharing == Sharing::Maintained {
-            heap.align
-        } else {
-            self.config.granule
-        };
+        let granule =
+            if heap.sharing == Sharing::Maintained { heap.align } else { self.config.granule };
         Ok(Need {
             heap,
             heap_index,
-            size: size.ok_or(Error::TooLarge {
-                requested: len,
-                limit,
-            })?,
+            size: size.ok_or(Error::TooLarge { requested: len, limit })?,
             align: options.align,
-            layout: Layout {
-                sharing: heap.sharing,
-                granule,
-                len,
-                device_fills,
-            },
+            layout: Layout { sharing: heap.sharing, granule, len, device_fills },
             zeroed: options.zeroed,
             intent: options.intent,
             flags: options.granted_by(heap),
@@ -160,11 +131,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         if need.align <= need.heap.align {
             return Ok(id);
         }
-        match self
-            .books
-            .with(|books| books.place_of(id, Side::Device, 0))
-            .host
-        {
+        match self.books.with(|books| books.place_of(id, Side::Device, 0)).host {
             Some(host) if !need.align.divides(host.addr().get() as u64) => {
                 self.free(id);
                 Err(Error::Invalid(
@@ -214,10 +181,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             };
             match self.settle(blocker, patience) {
                 Err(Error::Busy(_)) if patience == Patience::Now => return Err(failure),
-                Err(Error::Backend(Fault {
-                    kind: FaultKind::Timeout,
-                    ..
-                })) => return Err(failure),
+                Err(Error::Backend(Fault { kind: FaultKind::Timeout, .. })) => return Err(failure),
                 settled => settled?,
             }
         }
@@ -230,27 +194,20 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         request: &Request,
         patience: Patience,
     ) -> Result<RecordId> {
-        let reuse = Reuse {
-            queue: request.queue,
-            tidy: false,
-        };
+        let reuse = Reuse { queue: request.queue, tidy: false };
         let (limit, may_grow) = (self.limit(need), patience != Patience::Now);
         let (mut obstacle, mut traded) = (None, false);
         loop {
             // The verdict is given in the same spell as a last try, since others may have made room.
-            let placed = self
-                .books
-                .with(|books| match books.allocate(need, reuse)? {
-                    Ok(id) => Ok(Some(id)),
-                    Err(miss @ Miss::Slots(_)) => Err(books.shortage(need, miss, limit)),
-                    Err(_) => match (obstacle, books.regions.could_grow(need, limit)) {
-                        (None, Ok(())) if may_grow || need.heap.fixed => Ok(None),
-                        (None, Ok(())) => Err(Error::Busy(Busy::MustGrow)),
-                        (Some(miss), _) | (None, Err(miss)) => {
-                            Err(books.shortage(need, miss, limit))
-                        }
-                    },
-                })?;
+            let placed = self.books.with(|books| match books.allocate(need, reuse)? {
+                Ok(id) => Ok(Some(id)),
+                Err(miss @ Miss::Slots(_)) => Err(books.shortage(need, miss, limit)),
+                Err(_) => match (obstacle, books.regions.could_grow(need, limit)) {
+                    (None, Ok(())) if may_grow || need.heap.fixed => Ok(None),
+                    (None, Ok(())) => Err(Error::Busy(Busy::MustGrow)),
+                    (Some(miss), _) | (None, Err(miss)) => Err(books.shortage(need, miss, limit)),
+                },
+            })?;
             match placed.map_or_else(|| self.grow(need), |id| Ok(Ok(id)))? {
                 Ok(id) => return self.if_aligned(id, need),
                 Err(Miss::Contended) => self.give_way(patience)?,
@@ -267,9 +224,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     fn grow(&self, need: &Need<'_>) -> Result<Result<RecordId, Miss>> {
         let limit = self.limit(need);
         let wanted = |held, left| self.config.next_region(held, left, limit);
-        let growth = match self
-            .books
-            .with(|books| books.regions.begin_growth(need, limit, wanted))
+        let growth = match self.books.with(|books| books.regions.begin_growth(need, limit, wanted))
         {
             Ok(growth) => growth,
             Err(miss) => return Ok(Err(miss)),
@@ -277,13 +232,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
         let Growth { least, mut size } = growth;
         let refused = |error: &Error| {
-            matches!(
-                error,
-                Error::Backend(Fault {
-                    kind: FaultKind::OutOfMemory,
-                    ..
-                })
-            )
+            matches!(error, Error::Backend(Fault { kind: FaultKind::OutOfMemory, .. }))
         };
         let mut obtained = self.obtain(need, size);
         if size > least && obtained.as_ref().is_err_and(refused) {
@@ -293,9 +242,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         let entered = self.books.with(|books| {
             books.regions.end_growth(need, growth);
             obtained.map(|region| {
-                books
-                    .allocate_in_new(need, region, size)
-                    .map_err(|miss| (region, miss))
+                books.allocate_in_new(need, region, size).map_err(|miss| (region, miss))
             })
         });
         match entered {
@@ -304,11 +251,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             Ok(Ok(placed)) => Ok(placed),
             Ok(Err((region, miss))) => {
                 self.release_unentered(region, size);
-                Ok(Err(if miss == Miss::Room {
-                    Miss::Refused
-                } else {
-                    miss
-                }))
+                Ok(Err(if miss == Miss::Room { Miss::Refused } else { miss }))
             }
             Err(error) if refused(&error) => Ok(Err(Miss::Refused)),
             Err(error) => Err(error),

@@ -18,10 +18,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// queued work has been entered as a use, which later accesses and frees respect.
     pub(super) fn perform(&self, queue: QueueId, job: &Job<'_>) -> Result<Option<NonNull<u8>>> {
         let (backend, len) = (&self.backend, job.len);
-        if matches!(
-            job.task,
-            Task::Copy { .. } | Task::CopyFromPeer { .. } | Task::Fill { .. }
-        ) {
+        if matches!(job.task, Task::Copy { .. } | Task::CopyFromPeer { .. } | Task::Fill { .. }) {
             backend.barrier();
         }
         let done = match job.task {
@@ -78,15 +75,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// went back to the driver.
     pub(super) fn release_idle(&self, pooled_too: bool) -> u64 {
         let mut bytes = 0;
-        while let Some(spent) = self
-            .books
-            .with(|books| books.regions.remove_idle(pooled_too))
-        {
-            bytes += if spent.import.is_none() {
-                spent.size
-            } else {
-                0
-            };
+        while let Some(spent) = self.books.with(|books| books.regions.remove_idle(pooled_too)) {
+            bytes += if spent.import.is_none() { spent.size } else { 0 };
             self.release(spent);
         }
         bytes
@@ -101,12 +91,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
     /// Gives back a region, and returns its owner if it is foreign.
     pub(super) fn release(&self, spent: Spent) -> Option<Owner> {
-        let Spent {
-            place,
-            size,
-            import,
-            receipt,
-        } = spent;
+        let Spent { place, size, import, receipt } = spent;
         // If the backend panics it may still hold the memory, so the owner must not go.
         let import = core::mem::ManuallyDrop::new(import);
         self.claimed_call(|| match &*import {

@@ -33,10 +33,7 @@ pub trait Hints {
 
 impl<B: Backend, L: Lock, S: Storage> Hints for Manager<B, L, S> {
     fn side_queue(&self, side: Side) -> Result<QueueId> {
-        if let Some(queue) = self
-            .books
-            .with(|books| books.prefetches.side_queues[side as usize])
-        {
+        if let Some(queue) = self.books.with(|books| books.prefetches.side_queues[side as usize]) {
             return Ok(queue);
         }
         let opened = self.open_queue(None)?;
@@ -51,8 +48,7 @@ impl<B: Backend, L: Lock, S: Storage> Hints for Manager<B, L, S> {
 
     fn prefetch_started(&self, mark: Mark, len: u64, subject: Option<(&Window, Side)>) {
         let subject = subject.map(|(window, side)| (window.record, window.bytes, side));
-        self.books
-            .with(|books| books.prefetch_started(mark, len, subject));
+        self.books.with(|books| books.prefetch_started(mark, len, subject));
     }
 
     fn advise(&self, window: &Window, change: Advise) -> Result<()> {
@@ -91,11 +87,7 @@ impl<B: Backend, L: Lock, S: Storage> Hints for Manager<B, L, S> {
     fn count_access(&self, hit: bool) {
         self.books.with(|books| {
             let stats = &mut books.prefetches.stats;
-            *(if hit {
-                &mut stats.hits
-            } else {
-                &mut stats.misses
-            }) += 1;
+            *(if hit { &mut stats.hits } else { &mut stats.misses }) += 1;
         });
     }
 }

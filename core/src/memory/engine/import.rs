@@ -45,10 +45,11 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
         }
         // SAFETY: the caller's promise, and the owner is kept until the import is released.
         let place = match self.checked(unsafe { self.backend.import(foreign) }) {
-            Err(Error::Backend(Fault {
-                kind: FaultKind::Unsupported,
-                ..
-            })) if foreign.host.is_some() => return Ok(None),
+            Err(Error::Backend(Fault { kind: FaultKind::Unsupported, .. }))
+                if foreign.host.is_some() =>
+            {
+                return Ok(None);
+            }
             place => place?,
         };
         let entered = self.enter(foreign, place, ready, owner);
@@ -60,13 +61,8 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
     }
 
     fn bounce(&self, record: RecordId, foreign: &Foreign, owner: &mut Option<Owner>) -> Result<()> {
-        let place = Place {
-            host: foreign.host,
-            ..Place::new(0, 0)
-        };
-        offer(owner, false, |import| {
-            self.books.with(|books| books.bounce(record, place, import))
-        })
+        let place = Place { host: foreign.host, ..Place::new(0, 0) };
+        offer(owner, false, |import| self.books.with(|books| books.bounce(record, place, import)))
     }
 
     fn imported(&self, record: RecordId, kind: TypeId) -> Result<Place> {
@@ -86,10 +82,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         ready: Option<Mark>,
         owner: &mut Option<Owner>,
     ) -> Result<Option<RecordId>> {
-        let request = Request {
-            options: Options::plain(),
-            ..Request::scratch(foreign.len)
-        };
+        let request = Request { options: Options::plain(), ..Request::scratch(foreign.len) };
         let need = self.need(&request, place.heap)?;
         let ends = place.host.map_or(0, |host| host.addr().get() as u64) | foreign.len;
         if need.heap.sharing == Sharing::Maintained && !need.heap.align.divides(ends) {
@@ -101,8 +94,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             return ready.map_or(Ok(None), |_| Err(shared));
         }
         offer(owner, true, |import| {
-            self.books
-                .with(|books| books.import(&need, place, ready, import))
+            self.books.with(|books| books.import(&need, place, ready, import))
         })
         .map(Some)
     }

@@ -46,8 +46,7 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
     }
 
     fn locate(&self, window: &Window) -> Location {
-        self.books
-            .with(|books| books.record(window.record).locate(window.bytes))
+        self.books.with(|books| books.record(window.record).locate(window.bytes))
     }
 
     fn id(&self, record: RecordId) -> BufferId {
@@ -66,9 +65,7 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
         let heaps = self.backend.heaps();
         self.books.with(|books| {
             books.alive()?;
-            let record = books
-                .live_record(id.record, id.serial)
-                .ok_or(Error::StaleHandle)?;
+            let record = books.live_record(id.record, id.serial).ok_or(Error::StaleHandle)?;
             let layout = *record.coherence.layout();
             let bytes = window.map_or(record.coherence.whole(), |window| window.bytes);
             let mut info = Info {
@@ -94,37 +91,22 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
     fn stats(&self) -> Stats {
         let (device, heaps) = (self.backend.device(), self.backend.heaps());
         let limit = |budget| self.config.limit(budget, &device);
-        let plain = Options::plain()
-            .best_heap(heaps, 0)
-            .map(|index| (index, &heaps[usize::from(index)]));
+        let plain =
+            Options::plain().best_heap(heaps, 0).map(|index| (index, &heaps[usize::from(index)]));
         self.books.with(|books| {
-            let pool = plain
-                .map(|(index, _)| books.regions.pool_stats(index))
-                .unwrap_or_default();
-            let growth = plain
-                .filter(|(_, heap)| !heap.fixed)
-                .map_or(0, |(_, heap)| {
-                    let headroom = books
-                        .regions
-                        .headroom(heap.budget, limit(heap.budget))
-                        .unwrap_or(0);
-                    heap.align
-                        .floor(headroom.min(heap.largest_region).min(MAX_REGION))
-                });
+            let pool = plain.map(|(index, _)| books.regions.pool_stats(index)).unwrap_or_default();
+            let growth = plain.filter(|(_, heap)| !heap.fixed).map_or(0, |(_, heap)| {
+                let headroom = books.regions.headroom(heap.budget, limit(heap.budget)).unwrap_or(0);
+                heap.align.floor(headroom.min(heap.largest_region).min(MAX_REGION))
+            });
             let (largest_free, largest_available) = if books.has_spare_record() {
                 (pool.largest, pool.largest.max(growth))
             } else {
                 (0, 0)
             };
             Stats {
-                device: books
-                    .regions
-                    .ledger(Budget::Device)
-                    .usage(limit(Budget::Device)),
-                host: books
-                    .regions
-                    .ledger(Budget::Host)
-                    .usage(limit(Budget::Host)),
+                device: books.regions.ledger(Budget::Device).usage(limit(Budget::Device)),
+                host: books.regions.ledger(Budget::Host).usage(limit(Budget::Host)),
                 allocations: books.counts.allocations,
                 frees: books.counts.frees,
                 failures: books.counts.failures,
@@ -147,17 +129,13 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
 
     fn set_pressure_threshold(&self, percent: f64) -> Result<()> {
         if !(0.0..=100.0).contains(&percent) {
-            return Err(Error::Invalid(
-                "a pressure threshold is a percentage from 0 to 100",
-            ));
+            return Err(Error::Invalid("a pressure threshold is a percentage from 0 to 100"));
         }
         self.books.with(|books| books.pressure_threshold = percent);
         Ok(())
     }
 
     fn validate(&self) -> Result<()> {
-        self.books
-            .with(|books| books.validate())
-            .map_err(Error::Corrupt)
+        self.books.with(|books| books.validate()).map_err(Error::Corrupt)
     }
 }

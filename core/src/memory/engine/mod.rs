@@ -43,11 +43,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// A memory that holds nothing yet. Makes no backend call.
     pub const fn new(backend: B, config: Config) -> Self {
         const { assert!(S::RANGES >= 2, "a copy within a buffer needs two ranges") };
-        Self {
-            backend,
-            config,
-            books: Locked::new(Books::EMPTY),
-        }
+        Self { backend, config, books: Locked::new(Books::EMPTY) }
     }
 
     /// The backend.
@@ -59,8 +55,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     fn checked<T>(&self, result: Result<T, Fault>) -> Result<T> {
         result.map_err(|fault| {
             if fault.kind == FaultKind::Lost {
-                self.books
-                    .with(|books| books.lost = books.lost.or(Some(fault)));
+                self.books.with(|books| books.lost = books.lost.or(Some(fault)));
             }
             Error::Backend(fault)
         })
@@ -94,10 +89,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
 impl<B: Backend, L: Lock, S: Storage> Drop for Manager<B, L, S> {
     fn drop(&mut self) {
-        if self
-            .finish_all(Until::Idle, &mut None, Patience::Block)
-            .is_ok()
-        {
+        if self.finish_all(Until::Idle, &mut None, Patience::Block).is_ok() {
             self.release_everything();
         }
     }

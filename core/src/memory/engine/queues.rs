@@ -40,8 +40,7 @@ pub trait Queues {
 impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
     fn open_queue(&self, native: Option<&dyn Any>) -> Result<QueueId> {
         let take = |may_add| {
-            self.books
-                .with(|books| books.alive().map(|()| books.timelines.take(may_add)))
+            self.books.with(|books| books.alive().map(|()| books.timelines.take(may_add)))
         };
         let queue = match take(false)? {
             Some(queue) => queue,
@@ -50,14 +49,12 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
                 take(true)?.ok_or(Error::TableFull(Table::Queues))?
             }
         };
-        self.open_taken(queue, native)
-            .inspect_err(|_| self.disown_queue(queue))?;
+        self.open_taken(queue, native).inspect_err(|_| self.disown_queue(queue))?;
         Ok(queue)
     }
 
     fn disown_queue(&self, queue: QueueId) {
-        self.books
-            .with(|books| books.timelines.get_mut(queue).owned = false);
+        self.books.with(|books| books.timelines.get_mut(queue).owned = false);
     }
 
     fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark> {
@@ -66,10 +63,7 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
             // The ranges stay open, and whoever next needs them fences them.
             self.books.with(|books| {
                 tickets().for_each(|ticket| {
-                    books
-                        .record(ticket.record)
-                        .uses
-                        .orphan_ticket(ticket.number)
+                    books.record(ticket.record).uses.orphan_ticket(ticket.number)
                 })
             });
         })?;
@@ -126,14 +120,8 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
                 return Ok(());
             };
             *awaited = Some(match timeline.open {
-                _ if until == Until::Prefetched => Mark {
-                    queue,
-                    value: timeline.prefetched,
-                },
-                0 => Mark {
-                    queue,
-                    value: timeline.recorded,
-                },
+                _ if until == Until::Prefetched => Mark { queue, value: timeline.prefetched },
+                0 => Mark { queue, value: timeline.recorded },
                 _ => self.fence(queue, &[])?,
             });
         }
@@ -164,12 +152,10 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Asks how far each queue with unfinished fences has got.
     pub(super) fn poll_all(&self) -> Result<()> {
         for queue in (0..u16::MAX).map(QueueId) {
-            match self.books.with(|books| {
-                books
-                    .timelines
-                    .get(queue)
-                    .map(|timeline| timeline.is_running())
-            }) {
+            match self
+                .books
+                .with(|books| books.timelines.get(queue).map(|timeline| timeline.is_running()))
+            {
                 Some(true) => _ = self.poll(queue)?,
                 Some(false) => {}
                 None => break,
@@ -181,10 +167,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     fn is_known_complete(&self, mark: Mark) -> Result<bool> {
         self.books.with(|books| {
             books.alive()?;
-            let timeline = books
-                .timelines
-                .get(mark.queue)
-                .filter(|timeline| mark.value <= timeline.recorded);
+            let timeline =
+                books.timelines.get(mark.queue).filter(|timeline| mark.value <= timeline.recorded);
             Ok(mark.value <= timeline.ok_or(Error::OtherMemory)?.completed)
         })
     }

@@ -34,30 +34,16 @@ struct Detour<'a, H: Backed> {
 
 impl<'a, H: Backed> Copy<'a, H> {
     pub fn new(handle: &'a H, to: Window, from: Window, queue: Option<QueueId>) -> Self {
-        let copied = if to.record == from.record && to.bytes == from.bytes {
-            to.len()
-        } else {
-            0
-        };
-        Self {
-            handle,
-            to,
-            from,
-            copied,
-            detour: None,
-            lane: Lane::new(queue),
-        }
+        let copied = if to.record == from.record && to.bytes == from.bytes { to.len() } else { 0 };
+        Self { handle, to, from, copied, detour: None, lane: Lane::new(queue) }
     }
 
     pub fn advance(&mut self, patience: Patience) -> Result<()> {
         let overlapping =
             self.to.record == self.from.record && self.to.bytes.overlaps(self.from.bytes);
         while self.copied < self.to.len() {
-            self.copied += if overlapping {
-                self.overlapping_piece(patience)?
-            } else {
-                self.piece(patience)?
-            };
+            self.copied +=
+                if overlapping { self.overlapping_piece(patience)? } else { self.piece(patience)? };
         }
         self.lane.finish(self.handle, patience)
     }
@@ -66,16 +52,12 @@ impl<'a, H: Backed> Copy<'a, H> {
     fn piece(&mut self, patience: Patience) -> Result<u64> {
         let engine = engine(self.handle);
         let source = engine.locate(&self.from.after(self.copied));
-        let (to, from) = (
-            self.to.part(self.copied, source.len),
-            self.from.part(self.copied, source.len),
-        );
+        let (to, from) =
+            (self.to.part(self.copied, source.len), self.from.part(self.copied, source.len));
         let target = engine.locate(&to);
         let queue = self.lane.queue();
-        match (
-            self.side(source.whereabouts, target.side, target.host_visible),
-            source.whereabouts,
-        ) {
+        match (self.side(source.whereabouts, target.side, target.host_visible), source.whereabouts)
+        {
             (Side::Host, Whereabouts::Zero) => {
                 Lease::overwrite(self.handle, to, patience, |out| out.fill(0))?
             }
@@ -117,11 +99,7 @@ impl<'a, H: Backed> Copy<'a, H> {
 
         let len = detour.piece.min(total - self.copied);
         let upwards = self.to.bytes.start > self.from.bytes.start;
-        let offset = if upwards {
-            total - self.copied - len
-        } else {
-            self.copied
-        };
+        let offset = if upwards { total - self.copied - len } else { self.copied };
         let (to, mut from) = (self.to.part(offset, len), self.from.part(offset, len));
         if let Some(scratch) = &detour.scratch {
             let parking = scratch.window.part(0, len);
@@ -143,18 +121,10 @@ impl<'a, H: Backed> Copy<'a, H> {
             match Scratch::new(self.handle, &Request::scratch(piece), patience) {
                 Err(error) if is_lack_of_room(&error) => piece /= 2,
                 scratch => {
-                    return Ok(Detour {
-                        piece,
-                        scratch: Some(scratch?),
-                        parked: false,
-                    });
+                    return Ok(Detour { piece, scratch: Some(scratch?), parked: false });
                 }
             }
         }
-        Ok(Detour {
-            piece: distance,
-            scratch: None,
-            parked: false,
-        })
+        Ok(Detour { piece: distance, scratch: None, parked: false })
     }
 }

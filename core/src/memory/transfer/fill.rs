@@ -62,20 +62,11 @@ impl<'a, H: Backed> Fill<'a, H> {
     fn choose_sides(&self) -> [(Bytes, Side); 3] {
         let engine = engine(self.handle);
         let bytes = self.window.bytes;
-        let Location {
-            side,
-            granule,
-            buffer_len,
-            ..
-        } = engine.locate(&self.window);
+        let Location { side, granule, buffer_len, .. } = engine.locate(&self.window);
         let has_engine = engine.device().has_copy_engine();
         let nothing = (Bytes::new(0, 0), side);
         if !has_engine || self.lane.chosen.is_some() {
-            return [
-                (bytes, if has_engine { Side::Device } else { Side::Host }),
-                nothing,
-                nothing,
-            ];
+            return [(bytes, if has_engine { Side::Device } else { Side::Host }), nothing, nothing];
         }
 
         // The rest of a partly covered granule is kept, so it is filled where that rest is.
@@ -84,18 +75,15 @@ impl<'a, H: Backed> Fill<'a, H> {
             Whereabouts::Zero | Whereabouts::Both => side,
         };
         let mut body = bytes.inward(granule, buffer_len);
-        let [head, tail] = [
-            Bytes::new(bytes.start, body.start),
-            Bytes::new(body.end, bytes.end),
-        ]
-        .map(|end| {
-            if end.is_empty() || end_side(end) == side {
-                body = body.hull(end);
-                nothing
-            } else {
-                (end, end_side(end))
-            }
-        });
+        let [head, tail] = [Bytes::new(bytes.start, body.start), Bytes::new(body.end, bytes.end)]
+            .map(|end| {
+                if end.is_empty() || end_side(end) == side {
+                    body = body.hull(end);
+                    nothing
+                } else {
+                    (end, end_side(end))
+                }
+            });
         [head, (body, side), tail]
     }
 
@@ -123,20 +111,14 @@ impl<'a, H: Backed> Fill<'a, H> {
         let whole = self.window.narrowed(part);
         let seed = whole.part(
             0,
-            whole_granules(
-                &whole,
-                period.max(SEED).saturating_add(granule.bytes()),
-                granule,
-            ),
+            whole_granules(&whole, period.max(SEED).saturating_add(granule.bytes()), granule),
         );
         let filled = self.next - part.start;
         if filled < seed.len() {
-            let writer = self
-                .seed
-                .get_or_insert_with(|| Writer::to_device(self.handle, seed, self.lane));
-            let len = writer.produce(seed.len() - filled, patience, |out| {
-                repeat(out, pattern, phase)
-            })?;
+            let writer =
+                self.seed.get_or_insert_with(|| Writer::to_device(self.handle, seed, self.lane));
+            let len =
+                writer.produce(seed.len() - filled, patience, |out| repeat(out, pattern, phase))?;
             self.lane = writer.lane;
             if filled + len == seed.len() {
                 self.seed = None;
@@ -146,8 +128,7 @@ impl<'a, H: Backed> Fill<'a, H> {
         let back = filled - filled % period;
         let len = whole_granules(&rest, back, granule);
         let from = whole.part(filled - back, len);
-        self.lane
-            .copy(self.handle, rest.part(0, len), from, patience)?;
+        self.lane.copy(self.handle, rest.part(0, len), from, patience)?;
         Ok(len)
     }
 }
@@ -170,9 +151,7 @@ fn repeat(out: &mut [u8], pattern: &[u8], phase: usize) {
         return out.fill(*byte);
     }
     let (before, after) = pattern.split_at(phase);
-    out.iter_mut()
-        .zip(after.iter().chain(before))
-        .for_each(|(out, byte)| *out = *byte);
+    out.iter_mut().zip(after.iter().chain(before)).for_each(|(out, byte)| *out = *byte);
     let (mut tile, mut filled) = (pattern.len(), pattern.len());
     while filled < out.len() {
         let len = tile.min(out.len() - filled);

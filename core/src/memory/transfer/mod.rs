@@ -34,10 +34,8 @@ fn device_fill<H: Backed>(
     patience: Patience,
 ) -> Result<Mark> {
     let engine = engine(handle);
-    let target = engine.acquire(
-        &Access::device(to, Mode::Overwrite, queue, Work::Fill(pattern)),
-        patience,
-    )?;
+    let target = engine
+        .acquire(&Access::device(to, Mode::Overwrite, queue, Work::Fill(pattern)), patience)?;
     engine.fence(queue, &[target.ticket])
 }
 
@@ -55,11 +53,7 @@ struct Lane {
 
 impl Lane {
     fn new(chosen: Option<QueueId>) -> Self {
-        Self {
-            chosen,
-            last: None,
-            stalled: None,
-        }
+        Self { chosen, last: None, stalled: None }
     }
 
     fn queue(&self) -> QueueId {
@@ -79,24 +73,14 @@ impl Lane {
             engine.reach(mark, patience)?;
             self.stalled = None;
         }
-        let source = engine.acquire(
-            &Access::device(from, Mode::Read, queue, Work::Guard),
-            patience,
-        )?;
+        let source =
+            engine.acquire(&Access::device(from, Mode::Read, queue, Work::Guard), patience)?;
         // The source is guarded now, and may be in the target's scope.
-        let to = Window {
-            unique: to.unique && to.record != from.record,
-            ..to
-        };
-        let work = Work::Copy {
-            from: source.place,
-            source: from.record,
-        };
+        let to = Window { unique: to.unique && to.record != from.record, ..to };
+        let work = Work::Copy { from: source.place, source: from.record };
         let target = engine.acquire(&Access::device(to, Mode::Overwrite, queue, work), patience);
-        let mark = engine.fence(
-            queue,
-            &[source.ticket, target.ok().and_then(|target| target.ticket)],
-        );
+        let mark =
+            engine.fence(queue, &[source.ticket, target.ok().and_then(|target| target.ticket)]);
         if let Err(error) = target {
             self.stalled = mark.ok();
             return Err(error);
@@ -106,15 +90,8 @@ impl Lane {
     }
 
     fn finish<H: Backed>(&self, handle: &H, patience: Patience) -> Result<()> {
-        let nothing = Mark {
-            queue: QueueId::TRANSFERS,
-            value: 0,
-        };
-        engine(handle).reach(
-            self.last
-                .filter(|_| self.chosen.is_none())
-                .unwrap_or(nothing),
-            patience,
-        )
+        let nothing = Mark { queue: QueueId::TRANSFERS, value: 0 };
+        engine(handle)
+            .reach(self.last.filter(|_| self.chosen.is_none()).unwrap_or(nothing), patience)
     }
 }

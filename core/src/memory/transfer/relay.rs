@@ -26,11 +26,7 @@ enum Route<'a, To: Backed, From: Backed> {
 
 impl<'a, To: Backed, From: Backed> Relay<'a, To, From> {
     pub fn new(target: &'a To, to: Window, source: &'a From, from: Window) -> Self {
-        Self {
-            to: (target, to),
-            from: (source, from),
-            route: None,
-        }
+        Self { to: (target, to), from: (source, from), route: None }
     }
 
     pub fn advance(&mut self, patience: Patience) -> Result<()> {
@@ -68,19 +64,11 @@ impl<'a, To: Backed, From: Backed> Relay<'a, To, From> {
 
     fn submit_directly(&self, patience: Patience) -> Result<Mark> {
         let (target, source, queue) = (engine(self.to.0), engine(self.from.0), QueueId::TRANSFERS);
-        let read = source.acquire(
-            &Access::device(self.from.1, Mode::Read, queue, Work::Guard),
-            patience,
-        )?;
-        let work = Work::CopyFromPeer(Peer {
-            backend: source.backend(),
-            queue,
-            place: read.place,
-        });
-        let written = target.acquire(
-            &Access::device(self.to.1, Mode::Overwrite, queue, work),
-            patience,
-        );
+        let read = source
+            .acquire(&Access::device(self.from.1, Mode::Read, queue, Work::Guard), patience)?;
+        let work = Work::CopyFromPeer(Peer { backend: source.backend(), queue, place: read.place });
+        let written =
+            target.acquire(&Access::device(self.to.1, Mode::Overwrite, queue, work), patience);
         let closed = source.fence(queue, &[read.ticket]);
         closed.and(target.fence(queue, &[written?.ticket]))
     }

@@ -13,10 +13,7 @@ pub struct Scratch<'a, H: Backed> {
 impl<'a, H: Backed> Scratch<'a, H> {
     pub fn new(handle: &'a H, request: &Request, patience: Patience) -> Result<Self> {
         let record = engine(handle).allocate(request, patience)?;
-        Ok(Self {
-            handle,
-            window: Window::whole(record, request.len),
-        })
+        Ok(Self { handle, window: Window::whole(record, request.len) })
     }
 }
 
@@ -27,10 +24,7 @@ impl<H: Backed> Drop for Scratch<'_, H> {
 }
 
 pub fn is_lack_of_room(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::OutOfMemory(_) | Error::TooLarge { .. } | Error::Busy(Busy::MustGrow)
-    )
+    matches!(error, Error::OutOfMemory(_) | Error::TooLarge { .. } | Error::Busy(Busy::MustGrow))
 }
 
 /// One or two chunks of pinned memory: with two, the host works on one while the device copies
@@ -54,11 +48,7 @@ impl<'a, H: Backed> Staging<'a, H> {
             }
         };
         // The second is worth a region, but not a wait.
-        let patience = if patience == Patience::Block {
-            Patience::Poll
-        } else {
-            patience
-        };
+        let patience = if patience == Patience::Block { Patience::Poll } else { patience };
         let second = (total > len).then(|| chunk(len, patience).ok()).flatten();
         Ok(Self { first, second })
     }
@@ -69,10 +59,6 @@ impl<'a, H: Backed> Staging<'a, H> {
 
     /// The chunk for the piece with this number.
     pub fn chunk(&self, piece: usize) -> Window {
-        self.second
-            .as_ref()
-            .filter(|_| piece % 2 == 1)
-            .unwrap_or(&self.first)
-            .window
+        self.second.as_ref().filter(|_| piece % 2 == 1).unwrap_or(&self.first).window
     }
 }

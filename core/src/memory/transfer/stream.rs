@@ -30,10 +30,7 @@ pub fn whole_granules(rest: &Window, most: u64, granule: Align) -> u64 {
     if most >= rest.len() {
         return rest.len();
     }
-    match granule
-        .floor(rest.bytes.start + most)
-        .saturating_sub(rest.bytes.start)
-    {
+    match granule.floor(rest.bytes.start + most).saturating_sub(rest.bytes.start) {
         0 => most,
         whole => whole,
     }
@@ -69,11 +66,7 @@ impl<'a, H: Backed> Writer<'a, H> {
     }
 
     pub(super) fn to_device(handle: &'a H, window: Window, lane: Lane) -> Self {
-        Self {
-            to_device: true,
-            lane,
-            ..Self::new(handle, window)
-        }
+        Self { to_device: true, lane, ..Self::new(handle, window) }
     }
 
     pub fn written(&self) -> u64 {
@@ -91,13 +84,8 @@ impl<'a, H: Backed> Writer<'a, H> {
                 if engine(self.handle).locate(&part).host_visible {
                     Lease::overwrite(self.handle, part, patience, |out| out.fill(0))?;
                 } else {
-                    self.lane.last = Some(device_fill(
-                        self.handle,
-                        part,
-                        &[0],
-                        self.lane.queue(),
-                        patience,
-                    )?);
+                    self.lane.last =
+                        Some(device_fill(self.handle, part, &[0], self.lane.queue(), patience)?);
                 }
                 self.written += len;
                 Ok(len)
@@ -135,8 +123,7 @@ impl<'a, H: Backed> Writer<'a, H> {
             self.staged = len;
         }
         let len = self.staged;
-        self.lane
-            .copy(self.handle, rest.part(0, len), chunk.part(0, len), patience)?;
+        self.lane.copy(self.handle, rest.part(0, len), chunk.part(0, len), patience)?;
         (self.written, self.pieces, self.staged) = (self.written + len, self.pieces + 1, 0);
         Ok(len)
     }
@@ -210,26 +197,22 @@ impl<'a, H: Backed> Reader<'a, H> {
     /// Starts downloads into the free chunks, up to the next bytes that need none.
     fn download_ahead(&mut self, patience: Patience) -> Result<()> {
         loop {
-            let rest = self
-                .window
-                .after(self.read + self.ahead.iter().map(Window::len).sum::<u64>());
+            let rest =
+                self.window.after(self.read + self.ahead.iter().map(Window::len).sum::<u64>());
             let location = engine(self.handle).locate(&rest);
             if location.host_visible || location.whereabouts == Whereabouts::Zero {
                 return Ok(());
             }
             let staging = match &self.staging {
                 Some(staging) => staging,
-                None => self
-                    .staging
-                    .insert(Staging::new(self.handle, rest.len(), patience)?),
+                None => self.staging.insert(Staging::new(self.handle, rest.len(), patience)?),
             };
             if self.ahead.len() == staging.chunks() {
                 return Ok(());
             }
             let chunk = staging.chunk(self.pieces);
             let chunk = chunk.part(0, location.len.min(chunk.len()));
-            self.lane
-                .copy(self.handle, chunk, rest.part(0, chunk.len()), patience)?;
+            self.lane.copy(self.handle, chunk, rest.part(0, chunk.len()), patience)?;
             self.pieces += 1;
             _ = self.ahead.push_back(chunk);
         }

@@ -18,19 +18,13 @@ pub fn round_trip(t: &Trial<'_>) -> Outcome {
         moved(&buffer, round * LEN, round * LEN)?;
     }
     let later = buffer.device(5.., &t.queue)?.place();
-    equal(
-        (later.handle, later.offset),
-        (place.handle, place.offset + 5),
-    )?;
+    equal((later.handle, later.offset), (place.handle, place.offset + 5))?;
     equal(later.address, place.at(5).address)
 }
 
 pub fn only_stale_bytes_move(t: &Trial<'_>) -> Outcome {
     let (mut buffer, mut model) = t.prepared(Start::Device, 1)?;
-    same_bytes(
-        &buffer.read(GRANULE..3 * GRANULE)?,
-        &model[GRANULE..3 * GRANULE],
-    )?;
+    same_bytes(&buffer.read(GRANULE..3 * GRANULE)?, &model[GRANULE..3 * GRANULE])?;
     moved(&buffer, LEN, 2 * GRANULE)?;
     holds(&buffer, &model)?;
     holds(&buffer, &model)?;
@@ -56,10 +50,8 @@ pub fn overwrite_fetches_nothing(t: &Trial<'_>) -> Outcome {
     moved(&buffer, LEN, 0)?;
 
     let (source, model) = t.prepared(Start::Host, 3)?;
-    t.kernels.step_into(
-        &mut buffer.device_overwrite(.., &t.queue)?,
-        &source.device(.., &t.queue)?,
-    )?;
+    t.kernels
+        .step_into(&mut buffer.device_overwrite(.., &t.queue)?, &source.device(.., &t.queue)?)?;
     moved(&buffer, LEN, 0)?;
     holds(&buffer, &stepped(&model))
 }
@@ -109,20 +101,14 @@ pub fn states(t: &Trial<'_>) -> Outcome {
     t.step(&mut buffer, &mut model, LEN / 2.., &t.queue)?;
     equal(buffer.info()?.state, State::BothDirty)?;
     equal(buffer.slice(LEN / 2..)?.info()?.state, State::DeviceDirty)?;
-    equal(
-        buffer.slice(GRANULE..LEN / 2)?.info()?.state,
-        State::Synchronized,
-    )?;
+    equal(buffer.slice(GRANULE..LEN / 2)?.info()?.state, State::Synchronized)?;
     buffer.synchronize().wait()?;
     equal(buffer.info()?.state, State::Synchronized)?;
     moved(&buffer, LEN + GRANULE, LEN / 2)?;
     holds(&buffer, &model)?;
 
     let result = t.stepped_copy(buffer.view(), &t.queue)?.info()?;
-    equal(
-        (result.state, result.has_host_half),
-        (State::DeviceOnly, false),
-    )
+    equal((result.state, result.has_host_half), (State::DeviceOnly, false))
 }
 
 pub fn ensure_and_synchronize(t: &Trial<'_>) -> Outcome {

@@ -18,10 +18,7 @@ pub fn zeros_on_both_sides(t: &Trial<'_>) -> Outcome {
         if host_first {
             holds(&buffer, &[0; LEN])?;
         }
-        holds(
-            &t.stepped_copy(buffer.view(), &t.queue)?,
-            &stepped(&[0; LEN]),
-        )?;
+        holds(&t.stepped_copy(buffer.view(), &t.queue)?, &stepped(&[0; LEN]))?;
         holds(&buffer, &[0; LEN])?;
         moved(&buffer, 0, 0)?;
     }
@@ -38,20 +35,14 @@ pub fn unspecified_is_stable(t: &Trial<'_>) -> Outcome {
 
 pub fn types_and_shapes(t: &Trial<'_>) -> Outcome {
     let mut grid = t.memory.alloc_with::<[f32; 3]>([2, 3, 4], t.options)?;
-    equal(
-        (grid.len(), grid.byte_len(), grid.byte_offset()),
-        (24, 288, 0),
-    )?;
+    equal((grid.len(), grid.byte_len(), grid.byte_offset()), (24, 288, 0))?;
     let info = grid.info()?;
     equal((info.buffer_bytes, info.intent), (288, t.sample.intent))?;
     ensure!(grid.memory() == t.memory);
     grid.set(23, [1.0, 2.0, 3.0])?;
     equal((grid.get(22)?, grid.get(23)?), ([0.0; 3], [1.0, 2.0, 3.0]))?;
 
-    refused!(
-        t.memory.alloc_with::<u8>([usize::MAX, 2], t.options),
-        Error::ShapeOverflow { .. }
-    );
+    refused!(t.memory.alloc_with::<u8>([usize::MAX, 2], t.options), Error::ShapeOverflow { .. });
     refused!(
         t.memory.alloc_with::<u64>(usize::MAX, t.options),
         Error::Overflow { .. } | Error::TooLarge { .. }
@@ -61,24 +52,22 @@ pub fn types_and_shapes(t: &Trial<'_>) -> Outcome {
 
 pub fn alignment(t: &Trial<'_>) -> Outcome {
     let _first = t.alloc(1)?;
-    [1, 64, 512, 4096, 32 << 10]
-        .into_iter()
-        .try_for_each(|bytes| {
-            case(bytes, || {
-                let options = t.options.align(Align::at_least(bytes));
-                let (mut buffer, mut model) = (t.memory.alloc_with(300, options)?, [0; 300]);
-                t.write(&mut buffer, &mut model, 0..300, bytes)?;
-                if t.has_slices() {
-                    equal(buffer.read(..)?.as_ptr().addr() as u64 % bytes, 0)?;
-                }
-                let place = buffer.device(.., &t.queue)?.place();
-                let host = place.host.map(|host| host.addr().get() as u64);
-                equal(place.address.or(host).unwrap_or(place.offset) % bytes, 0)?;
-                equal(buffer.info()?.address, place.address)?;
-                t.step(&mut buffer, &mut model, .., &t.queue)?;
-                holds(&buffer, &model)
-            })
+    [1, 64, 512, 4096, 32 << 10].into_iter().try_for_each(|bytes| {
+        case(bytes, || {
+            let options = t.options.align(Align::at_least(bytes));
+            let (mut buffer, mut model) = (t.memory.alloc_with(300, options)?, [0; 300]);
+            t.write(&mut buffer, &mut model, 0..300, bytes)?;
+            if t.has_slices() {
+                equal(buffer.read(..)?.as_ptr().addr() as u64 % bytes, 0)?;
+            }
+            let place = buffer.device(.., &t.queue)?.place();
+            let host = place.host.map(|host| host.addr().get() as u64);
+            equal(place.address.or(host).unwrap_or(place.offset) % bytes, 0)?;
+            equal(buffer.info()?.address, place.address)?;
+            t.step(&mut buffer, &mut model, .., &t.queue)?;
+            holds(&buffer, &model)
         })
+    })
 }
 
 /// A required flag is granted or refused, a preferred one is granted if it can be, and whatever
@@ -106,10 +95,7 @@ pub fn flags(t: &Trial<'_>) -> Outcome {
             holds(&buffer, &model)
         })
     })?;
-    refused!(
-        t.memory.alloc_with::<u8>(1, t.options.in_heap("")),
-        Error::NoSuchMemory { .. }
-    );
+    refused!(t.memory.alloc_with::<u8>(1, t.options.in_heap("")), Error::NoSuchMemory { .. });
     Ok(())
 }
 
@@ -143,8 +129,7 @@ pub fn neighbours_are_apart(t: &Trial<'_>) -> Outcome {
         }
         live.push((buffer, model));
     }
-    live.iter()
-        .try_for_each(|(buffer, model)| same_bytes(&buffer.to_vec()?, model))
+    live.iter().try_for_each(|(buffer, model)| same_bytes(&buffer.to_vec()?, model))
 }
 
 pub fn identity(t: &Trial<'_>) -> Outcome {

@@ -16,10 +16,7 @@ pub fn slices(t: &Trial<'_>) -> Outcome {
             same_bytes(&out, &model[13..3014])?;
             buffer.copy_from_slice(777, &source).wait()?;
             model[777..3277].copy_from_slice(&source);
-            refused!(
-                buffer.copy_from_slice(LEN - 1, &source).wait(),
-                Error::OutOfRange { .. }
-            );
+            refused!(buffer.copy_from_slice(LEN - 1, &source).wait(), Error::OutOfRange { .. });
             t.step(&mut buffer, &mut model, 700..800, &t.queue)?;
             same_bytes(&buffer.to_vec()?, &model)
         })
@@ -48,10 +45,7 @@ pub fn between_buffers(t: &Trial<'_>) -> Outcome {
                 let (mut target, mut model) = t.prepared(to, 2)?;
                 target.copy_from(301, &source.slice(5..3706)?).wait()?;
                 model[301..4002].copy_from_slice(&input[5..3706]);
-                refused!(
-                    target.copy_from(1, &source).wait(),
-                    Error::OutOfRange { .. }
-                );
+                refused!(target.copy_from(1, &source).wait(), Error::OutOfRange { .. });
                 holds(&target, &model)?;
                 holds(&source, &input)
             })?;
@@ -98,10 +92,7 @@ pub fn between_memories(t: &Trial<'_>) -> Outcome {
                 let mut abroad = second.memory().alloc_with::<u8>(LEN, options)?;
                 abroad.copy_from(9, &source.slice(..4000)?).wait()?;
                 refused!(abroad.device(.., &t.queue), Error::OtherMemory);
-                refused!(
-                    abroad.copy_from_on(0, &source, &t.queue),
-                    Error::OtherMemory
-                );
+                refused!(abroad.copy_from_on(0, &source, &t.queue), Error::OtherMemory);
                 refused!(t.memory.info(abroad.id()), Error::OtherMemory);
 
                 let (mut home, mut model) = t.prepared(Start::Mixed, 2)?;
@@ -156,11 +147,7 @@ fn fill_with<T: Pod>(t: &Trial<'_>) -> Outcome {
 }
 
 pub fn fills_move_nothing(t: &Trial<'_>) -> Outcome {
-    for (start, uploaded) in [
-        (Start::Untouched, 0),
-        (Start::Host, 0),
-        (Start::Device, LEN),
-    ] {
+    for (start, uploaded) in [(Start::Untouched, 0), (Start::Host, 0), (Start::Device, LEN)] {
         case(start, || {
             let (mut buffer, mut model) = t.prepared(start, 1)?;
             buffer.fill(GRANULE + 1..LEN - 3, 9).wait()?;

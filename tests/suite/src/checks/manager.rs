@@ -14,23 +14,10 @@ pub fn counts_and_peaks(t: &Trial<'_>) -> Outcome {
     equal((usage.used, usage.peak_used), (LEN as u64, 3 * LEN as u64))?;
     equal(usage.used + usage.pending + usage.free, usage.reserved)?;
     equal(usage.available(), usage.total - usage.used)?;
-    equal(
-        (
-            after.allocations - before.allocations,
-            after.frees - before.frees,
-        ),
-        (2, 1),
-    )?;
-    let hits = if t.sample.flags.contains(Flags::POOLED) {
-        2
-    } else {
-        0
-    };
+    equal((after.allocations - before.allocations, after.frees - before.frees), (2, 1))?;
+    let hits = if t.sample.flags.contains(Flags::POOLED) { 2 } else { 0 };
     equal(after.pool_hits - before.pool_hits, hits)?;
-    equal(
-        after.pool_hit_rate(),
-        after.pool_hits as f64 / after.allocations as f64,
-    )?;
+    equal(after.pool_hit_rate(), after.pool_hits as f64 / after.allocations as f64)?;
     t.memory.reset_peaks();
     equal(t.usage().peak_used, first.byte_len())
 }
@@ -43,20 +30,11 @@ pub fn transfers(t: &Trial<'_>) -> Outcome {
     let after = t.memory.stats().transfers;
     let copies = u64::from(t.is_mirrored());
     equal(
-        (
-            after.uploads - before.uploads,
-            after.downloads - before.downloads,
-        ),
+        (after.uploads - before.uploads, after.downloads - before.downloads),
         (2 * copies, copies),
     )?;
-    equal(
-        after.bytes_to_device - before.bytes_to_device,
-        2 * copies * LEN as u64,
-    )?;
-    equal(
-        after.bytes_to_host - before.bytes_to_host,
-        copies * LEN as u64,
-    )
+    equal(after.bytes_to_device - before.bytes_to_device, 2 * copies * LEN as u64)?;
+    equal(after.bytes_to_host - before.bytes_to_host, copies * LEN as u64)
 }
 
 pub fn budget(t: &Trial<'_>) -> Outcome {
@@ -66,10 +44,7 @@ pub fn budget(t: &Trial<'_>) -> Outcome {
     let options = t.options.in_heap(t.sample.heap);
     refused!(
         t.memory.alloc_with::<u8>(BUDGET, options),
-        Error::OutOfMemory(Shortage {
-            cause: Cause::Budget,
-            ..
-        })
+        Error::OutOfMemory(Shortage { cause: Cause::Budget, .. })
     );
     equal(t.memory.stats().failures, 1)?;
 
@@ -87,26 +62,17 @@ pub fn fragmentation(t: &Trial<'_>) -> Outcome {
     quarters.remove(2);
     quarters.remove(0);
     let stats = t.memory.stats();
-    equal(
-        (stats.largest_free, stats.fragmentation()),
-        (REGION as u64 / 4, 0.5),
-    )?;
+    equal((stats.largest_free, stats.fragmentation()), (REGION as u64 / 4, 0.5))?;
     quarters.clear();
     let stats = t.memory.stats();
-    equal(
-        (stats.largest_free, stats.fragmentation()),
-        (REGION as u64, 0.0),
-    )?;
+    equal((stats.largest_free, stats.fragmentation()), (REGION as u64, 0.0))?;
     equal(t.memory.trim()?, REGION as u64)
 }
 
 pub fn pressure_and_summary(t: &Trial<'_>) -> Outcome {
     let _quarter = t.alloc(BUDGET / 4)?;
     let stats = t.memory.stats();
-    equal(
-        (stats.device.utilization(), stats.pressure_threshold),
-        (25.0, 85.0),
-    )?;
+    equal((stats.device.utilization(), stats.pressure_threshold), (25.0, 85.0))?;
     equal(
         &*stats.to_string(),
         "total 4.0 MiB, used 1.0 MiB, available 3.0 MiB, utilization 25.0%",
@@ -116,17 +82,10 @@ pub fn pressure_and_summary(t: &Trial<'_>) -> Outcome {
         equal(t.memory.stats().under_pressure(), pressed)?;
     }
     for threshold in [-1.0, 100.5, f64::NAN] {
-        refused!(
-            t.memory.set_pressure_threshold(threshold),
-            Error::Invalid(_)
-        );
+        refused!(t.memory.set_pressure_threshold(threshold), Error::Invalid(_));
     }
     let capacity = t.memory.device().capacity;
-    ensure!(
-        t.memory
-            .driver_free_bytes()
-            .is_none_or(|free| free <= capacity)
-    );
+    ensure!(t.memory.driver_free_bytes().is_none_or(|free| free <= capacity));
     Ok(())
 }
 

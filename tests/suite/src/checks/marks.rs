@@ -25,10 +25,7 @@ pub fn device_address(t: &Trial<'_>) -> Outcome {
     buffer.synchronize().wait()?;
     // SAFETY: a buffer never moves, nothing else is at work on it, and the mark that follows at
     // once makes every later access wait.
-    unsafe {
-        t.kernels
-            .launch(t.queue.id(), place, place, range.len() as u64)
-    }?;
+    unsafe { t.kernels.launch(t.queue.id(), place, place, range.len() as u64) }?;
     buffer.mark_device_dirty(range.clone(), Contents::Keep, &t.queue)?;
     advance(&mut model[range]);
     holds(&buffer, &model)?;
@@ -40,18 +37,12 @@ pub fn refuse_to_lose_data(t: &Trial<'_>) -> Outcome {
     let original = model.clone();
     refused!(
         buffer.mark_device_dirty(.., Contents::Keep, &t.queue),
-        Error::WouldLoseData {
-            side: Side::Device,
-            offset: 0
-        }
+        Error::WouldLoseData { side: Side::Device, offset: 0 }
     );
     t.step(&mut buffer, &mut model, .., &t.queue)?;
     refused!(
         buffer.mark_host_dirty(.., Contents::Keep),
-        Error::WouldLoseData {
-            side: Side::Host,
-            offset: 0
-        }
+        Error::WouldLoseData { side: Side::Host, offset: 0 }
     );
     buffer.mark_host_dirty(..GRANULE, Contents::Discard)?;
     model[..GRANULE].copy_from_slice(&original[..GRANULE]);

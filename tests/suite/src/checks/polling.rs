@@ -14,22 +14,13 @@ pub fn every_operation(t: &Trial<'_>) -> Outcome {
     polled(copy.copy_from(0, &buffer))?;
     holds(&copy, &model)?;
 
-    t.kernels.step(&mut polled(buffer.map_device_mut(
-        ..,
-        Contents::Keep,
-        &t.queue,
-    ))?)?;
+    t.kernels.step(&mut polled(buffer.map_device_mut(.., Contents::Keep, &t.queue))?)?;
     advance(&mut model);
     polled(buffer.copy_within(..3000, 5))?;
     model.copy_within(..3000, 5);
 
     t.step(&mut buffer, &mut model, .., &t.queue)?;
-    polled(
-        buffer
-            .slice_mut(1..3001)?
-            .cast_mut::<[u8; 3]>()?
-            .fill(.., [1, 2, 3]),
-    )?;
+    polled(buffer.slice_mut(1..3001)?.cast_mut::<[u8; 3]>()?.fill(.., [1, 2, 3]))?;
     model[1..3001].copy_from_slice(&[1, 2, 3].repeat(1000));
 
     t.step(&mut buffer, &mut model, .., &t.queue)?;
@@ -60,10 +51,7 @@ pub fn try_now(t: &Trial<'_>) -> Outcome {
     }
     t.memory.trim()?;
     if t.usage().reserved == 0 {
-        refused!(
-            t.memory.request::<u8>(LEN, t.options).try_now(),
-            Error::Busy(Busy::MustGrow)
-        );
+        refused!(t.memory.request::<u8>(LEN, t.options).try_now(), Error::Busy(Busy::MustGrow));
     }
 
     let (buffer, model) = t.prepared(Start::Device, 1)?;

@@ -9,12 +9,7 @@ pub fn writes_follow_writes(t: &Trial<'_>) -> Outcome {
     let queues = [&t.queue, &t.memory.queue()?, &t.memory.queue()?];
     let (mut buffer, mut model) = t.prepared(Start::Host, 1)?;
     for round in 0..9 {
-        t.step(
-            &mut buffer,
-            &mut model,
-            round * 300..round * 300 + 1000,
-            queues[round % 3],
-        )?;
+        t.step(&mut buffer, &mut model, round * 300..round * 300 + 1000, queues[round % 3])?;
         // Steps alone would give the same bytes in any order.
         let filled = round * 300 + 500..round * 300 + 600;
         buffer.fill_on(filled.clone(), round as u8, queues[(round + 2) % 3])?;
@@ -37,9 +32,7 @@ pub fn writes_follow_reads(t: &Trial<'_>) -> Outcome {
             t.step(&mut buffer, &mut model, .., &t.queue)?;
         }
         holds(&buffer, &model)?;
-        results
-            .iter()
-            .try_for_each(|result| holds(result, &expected))?;
+        results.iter().try_for_each(|result| holds(result, &expected))?;
     }
     Ok(())
 }
@@ -68,9 +61,7 @@ pub fn dropped_with_work(t: &Trial<'_>) -> Outcome {
     }
     holds(&buffer, &model)?;
     let _successor = t.memory.queue()?;
-    fences
-        .into_iter()
-        .try_for_each(|fence| Ok(t.memory.reached(fence).wait()?))
+    fences.into_iter().try_for_each(|fence| Ok(t.memory.reached(fence).wait()?))
 }
 
 pub fn adopted(t: &Trial<'_>) -> Outcome {

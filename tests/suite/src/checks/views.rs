@@ -27,8 +27,7 @@ pub fn casts(t: &Trial<'_>) -> Outcome {
     let (mut buffer, mut model) = t.prepared(Start::Device, 1)?;
     let word = [model[8], model[9], model[10], model[11]];
     equal(buffer.cast::<u32>()?.get(2)?, u32::from_ne_bytes(word))?;
-    t.kernels
-        .step(&mut buffer.cast_mut::<u64>()?.device_mut(3..5, &t.queue)?)?;
+    t.kernels.step(&mut buffer.cast_mut::<u64>()?.device_mut(3..5, &t.queue)?)?;
     advance(&mut model[24..40]);
     refused!(buffer.slice(..7)?.cast::<u32>(), Error::Misaligned { .. });
     refused!(buffer.slice(1..9)?.cast::<u32>(), Error::Misaligned { .. });

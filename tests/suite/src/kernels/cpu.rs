@@ -25,10 +25,7 @@ impl Launcher for Loop {
         } else {
             // SAFETY: the caller lends these for reading, and they are not the output's.
             let input = unsafe { slice::from_raw_parts(from.as_ptr(), len as usize) };
-            output
-                .iter_mut()
-                .zip(input)
-                .for_each(|(out, &byte)| *out = step(byte));
+            output.iter_mut().zip(input).for_each(|(out, &byte)| *out = step(byte));
         }
         Ok(())
     }

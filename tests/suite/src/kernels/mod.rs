@@ -90,14 +90,7 @@ impl Kernels {
     pub fn step<T: Pod>(&self, guard: &mut DeviceMut<'_, T>) -> Result<()> {
         self.check_owner(guard.memory())?;
         // SAFETY: the guard holds the range for writing, and its fence follows the kernel.
-        unsafe {
-            self.launch(
-                guard.queue(),
-                guard.place(),
-                guard.place(),
-                guard.byte_len(),
-            )
-        }
+        unsafe { self.launch(guard.queue(), guard.place(), guard.place(), guard.byte_len()) }
     }
 
     /// Submits a kernel that sets each byte of `to` to the [`step`] of that of `from`.
@@ -109,9 +102,7 @@ impl Kernels {
         self.check_owner(to.memory())?;
         self.check_owner(from.memory())?;
         if (to.queue(), to.len()) != (from.queue(), from.len()) {
-            return Err(Error::Invalid(
-                "a kernel's guards have one queue and one length",
-            ));
+            return Err(Error::Invalid("a kernel's guards have one queue and one length"));
         }
         // SAFETY: the guards hold the ranges, which their borrows show to be disjoint, and both
         // fences follow the kernel.
@@ -136,9 +127,7 @@ impl Kernels {
     }
 
     fn check_owner(&self, memory: &Memory) -> Result<()> {
-        (*memory == self.memory)
-            .then_some(())
-            .ok_or(Error::OtherMemory)
+        (*memory == self.memory).then_some(()).ok_or(Error::OtherMemory)
     }
 }
 

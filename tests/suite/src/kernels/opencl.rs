@@ -38,18 +38,11 @@ struct Built {
 
 pub fn launcher(memory: &Memory) -> Option<Box<dyn Launcher>> {
     memory.backend_as::<OpenCl>()?;
-    Some(Box::new(Compiler {
-        built: OnceLock::new(),
-        memory: memory.clone(),
-    }))
+    Some(Box::new(Compiler { built: OnceLock::new(), memory: memory.clone() }))
 }
 
 fn during(call: &'static str) -> impl Fn(ClError) -> Error {
-    move |ClError(code)| {
-        Fault::new(FaultKind::Failed, call)
-            .because(error_text(code), code)
-            .into()
-    }
+    move |ClError(code)| Fault::new(FaultKind::Failed, call).because(error_text(code), code).into()
 }
 
 impl Compiler {
@@ -61,9 +54,7 @@ impl Compiler {
         let cl = self.backend()?;
         let mut program = Program::create_from_source(cl.context(), SOURCE)
             .map_err(during("clCreateProgramWithSource"))?;
-        program
-            .build(&[cl.device_id()], "")
-            .map_err(during("clBuildProgram"))?;
+        program.build(&[cl.device_id()], "").map_err(during("clBuildProgram"))?;
         let kernel = Kernel::create(&program, "step_bytes").map_err(during("clCreateKernel"))?;
         let largest = kernel
             .get_work_group_size(cl.device_id())
@@ -87,10 +78,7 @@ impl Launcher for Compiler {
             // SAFETY: the other three are 64-bit numbers.
             unsafe { kernel.set_arg(index, &number) }.map_err(during("clSetKernelArg"))?;
         }
-        let (queue, items) = (
-            cl.native_queue(queue)?,
-            (len as usize).next_multiple_of(*group),
-        );
+        let (queue, items) = (cl.native_queue(queue)?, (len as usize).next_multiple_of(*group));
         // SAFETY: every argument is set, and the kernel keeps to the bytes that the caller lends.
         unsafe { queue.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &items, group, &[]) }
             .map(drop)
@@ -100,9 +88,7 @@ impl Launcher for Compiler {
     fn native_queue(&self) -> Result<Option<Box<dyn Any>>> {
         #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
         let queue = CommandQueue::create_default(self.backend()?.context(), 0);
-        Ok(Some(Box::new(
-            queue.map_err(during("clCreateCommandQueue"))?,
-        )))
+        Ok(Some(Box::new(queue.map_err(during("clCreateCommandQueue"))?)))
     }
 
     fn is_thread_safe(&self) -> bool {

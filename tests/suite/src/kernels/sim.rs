@@ -11,9 +11,7 @@ pub fn launcher(memory: &Memory) -> Option<Box<dyn Launcher>> {
 }
 
 fn in_place(args: &mut KernelArgs<'_>) {
-    args.output(0)
-        .iter_mut()
-        .for_each(|byte| *byte = step(*byte));
+    args.output(0).iter_mut().for_each(|byte| *byte = step(*byte));
 }
 
 fn across(args: &mut KernelArgs<'_>) {
@@ -24,11 +22,8 @@ fn across(args: &mut KernelArgs<'_>) {
 impl Launcher for Sim {
     unsafe fn launch(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<()> {
         let ranges = [(to, len, Access::Write), (from, len, Access::Read)];
-        let (ranges, kernel): (_, fn(&mut KernelArgs<'_>)) = if to == from {
-            (&ranges[..1], in_place)
-        } else {
-            (&ranges[..], across)
-        };
+        let (ranges, kernel): (_, fn(&mut KernelArgs<'_>)) =
+            if to == from { (&ranges[..1], in_place) } else { (&ranges[..], across) };
         // SAFETY: the caller's promises are passed on.
         Ok(unsafe { self.launch_raw(queue, ranges, kernel) }?)
     }

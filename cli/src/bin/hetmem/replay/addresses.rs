@@ -30,17 +30,11 @@ pub fn place(trace: &Trace, granule: Align, arena: u64) -> Result<Placement, Ref
 
     let blocks = trace.blocks();
     let mut live: Vec<_> = blocks.iter().map(|_| None).collect();
-    let mut placement = Placement {
-        arena,
-        high_water: 0,
-        offsets: vec![0; blocks.len()],
-    };
+    let mut placement = Placement { arena, high_water: 0, offsets: vec![0; blocks.len()] };
     for &event in trace.events() {
         match event {
             Event::Alloc(index) => {
-                let block = pool
-                    .alloc(blocks[index].size)
-                    .map_err(refused(Some(index)))?;
+                let block = pool.alloc(blocks[index].size).map_err(refused(Some(index)))?;
                 placement.offsets[index] = block.start();
                 placement.high_water = placement.high_water.max(block.range().end);
                 live[index] = Some(block);

@@ -45,14 +45,11 @@ pub fn run(trace: &Trace, selector: Selector, budget: Option<u64>, mut report: R
     // Said now, since finding out would first fill the machine's memory.
     if trace.peak_bytes() > budget {
         report.field("fits", false);
-        let (name, peak, budget) = (
-            trace.name(),
-            size::show(trace.peak_bytes()),
-            size::show(budget),
+        let (name, peak, budget) =
+            (trace.name(), size::show(trace.peak_bytes()), size::show(budget));
+        return Err(
+            report.fail(format!("{name}: the peak of {peak} is over the budget of {budget}"))
         );
-        return Err(report.fail(format!(
-            "{name}: the peak of {peak} is over the budget of {budget}"
-        )));
     }
     let queue = match memory.queue() {
         Ok(queue) => queue,
@@ -76,17 +73,9 @@ pub fn run(trace: &Trace, selector: Selector, budget: Option<u64>, mut report: R
     report.field("fits", true);
     report.field("arena_bytes", stats.device.peak_reserved);
     for (label, key, bytes) in [
-        (
-            "reserved",
-            "peak_reserved_bytes",
-            stats.device.peak_reserved,
-        ),
+        ("reserved", "peak_reserved_bytes", stats.device.peak_reserved),
         ("verified", "verified_bytes", verified),
-        (
-            "to device",
-            "bytes_to_device",
-            stats.transfers.bytes_to_device,
-        ),
+        ("to device", "bytes_to_device", stats.transfers.bytes_to_device),
         ("to host", "bytes_to_host", stats.transfers.bytes_to_host),
     ] {
         report.field(key, bytes);
@@ -123,14 +112,9 @@ fn replay(trace: &Trace, kernels: &Kernels, queue: &Queue) -> Result<u64, (usize
 fn start(kernels: &Kernels, queue: &Queue, size: u64, seed: u64) -> hetmem::Result<Buffer<u8>> {
     let len =
         usize::try_from(size).map_err(|_| Error::Invalid("a block fits in the address space"))?;
-    let mut buffer = kernels
-        .memory()
-        .alloc_with(len, Options::plain().unspecified())?;
+    let mut buffer = kernels.memory().alloc_with(len, Options::plain().unspecified())?;
     let mut noise = Rng::with_seed(seed);
-    buffer
-        .overwrite(..)?
-        .chunks_mut(CHUNK)
-        .for_each(|chunk| noise.fill(chunk));
+    buffer.overwrite(..)?.chunks_mut(CHUNK).for_each(|chunk| noise.fill(chunk));
     kernels.step(&mut buffer.device_mut(.., queue)?)?;
     Ok(buffer)
 }
@@ -142,14 +126,8 @@ fn verify(buffer: &Buffer<u8>, seed: u64) -> Result<(), Problem> {
         noise.fill(expected);
         expected.iter_mut().for_each(|byte| *byte = step(*byte));
         if found != expected {
-            let right = found
-                .iter()
-                .zip(expected)
-                .take_while(|(a, b)| a == b)
-                .count();
-            return Err(Problem::WrongByte {
-                offset: number * CHUNK + right,
-            });
+            let right = found.iter().zip(expected).take_while(|(a, b)| a == b).count();
+            return Err(Problem::WrongByte { offset: number * CHUNK + right });
         }
     }
     Ok(())
@@ -166,10 +144,7 @@ mod tests {
         assert!(verify(&buffer, 7).is_ok());
         assert!(matches!(verify(&buffer, 8), Err(Problem::WrongByte { .. })));
         buffer.write(10_000..)?[0] ^= 1;
-        assert!(matches!(
-            verify(&buffer, 7),
-            Err(Problem::WrongByte { offset: 10_000 })
-        ));
+        assert!(matches!(verify(&buffer, 7), Err(Problem::WrongByte { offset: 10_000 })));
         Ok(())
     }
 }

@@ -79,17 +79,10 @@ fn describe(trace: &Trace) -> Report {
     report.line("trace", trace.name());
     report.field("allocations", trace.blocks().len());
     report.line("allocations", trace.blocks().len());
-    let empty = trace
-        .blocks()
-        .iter()
-        .filter(|block| block.is_empty())
-        .count();
+    let empty = trace.blocks().iter().filter(|block| block.is_empty()).count();
     report.field("empty_allocations", empty);
     if empty > 0 {
-        report.line(
-            "empty",
-            format!("{empty} of them, with no size or no lifetime"),
-        );
+        report.line("empty", format!("{empty} of them, with no size or no lifetime"));
     }
     report.field("peak_bytes", trace.peak_bytes());
     report.line("peak", size::show(trace.peak_bytes()));
@@ -120,15 +113,9 @@ fn explain(refusal: &Refusal, trace: &Trace, arena: Option<u64>, mut report: Rep
     let block = &trace.blocks()[index];
     report.field("id", block.id.as_str());
     report.field("line", block.line);
-    report.field(
-        "fragmented",
-        matches!(refusal.error, PoolError::Fragmented { .. }),
-    );
+    report.field("fragmented", matches!(refusal.error, PoolError::Fragmented { .. }));
     let (arena, advice) = match arena {
-        Some(bytes) => (
-            size::show(bytes),
-            "; leave out --arena to find a size that works",
-        ),
+        Some(bytes) => (size::show(bytes), "; leave out --arena to find a size that works"),
         None => ("any 64-bit arena".to_owned(), ""),
     };
     report.fail(format!(
