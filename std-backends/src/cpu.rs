@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
-use hetmem_core::backend::{Backend, Device, Fault, FaultKind, Heap, Place};
+use hetmem_core::backend::{Backend, Device, Fault, FaultKind, Foreign, Heap, Place};
 use hetmem_core::{
     Align, DeviceGuard, DeviceMut, Error, Flags, Handle, Intent, Pod, Result, Sharing,
 };
@@ -34,7 +34,7 @@ const HEAPS: [Heap; 1] = [Heap::new("host", Sharing::Coherent, LINE)
 ///
 /// One coherent heap serves every intent. Nothing is page-locked, so no buffer reports
 /// [`Flags::PINNED`]. A kernel is a function over [`input`] and [`output`] slices. A device address
-/// is the host pointer, with its provenance exposed.
+/// is the host pointer, with its provenance exposed. Any host memory is imported in place.
 #[derive(Clone, Debug)]
 pub struct Cpu {
     capacity: u64,
@@ -77,6 +77,15 @@ unsafe impl Backend for Cpu {
         let pages = ptr::with_exposed_provenance_mut::<Pages>(region.handle as usize);
         // SAFETY: the region is live, so its handle is the box that `allocate` let go of.
         drop(unsafe { Box::from_raw(pages) });
+    }
+
+    unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        let at_address = |address| {
+            NonNull::new(ptr::with_exposed_provenance_mut(usize::try_from(address).ok()?))
+        };
+        let start = foreign.host.or_else(|| at_address(foreign.address?));
+        let start = start.ok_or(Fault::unsupported("importing memory that has no address"))?;
+        Ok(Place::new(0, 0).with_host(start).with_address(start.expose_provenance().get() as u64))
     }
 }
 

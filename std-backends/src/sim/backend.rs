@@ -4,15 +4,19 @@
 use std::any::Any;
 use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, fence};
+use std::sync::{Arc, mpsc};
 
 use hetmem_core::Sharing;
-use hetmem_core::backend::{Backend, Budget, Device, Fault, FaultKind, Heap, Mark, Place, QueueId};
+use hetmem_core::backend::{
+    Advise, Backend, Budget, Destination, Device, Fault, FaultKind, Foreign, Heap, Mark, Peer,
+    Place, QueueId,
+};
 
 use super::machine::Machine;
 use super::queues::{Span, Work};
 use super::region::Bytes;
 use super::run::Locked;
-use super::{Access, Counters, KernelArgs, Misuse, Omit, Rule, Sim};
+use super::{Access, Counters, KernelArgs, Misuse, Omit, Profile, Rule, Sim};
 
 /// Picks the counter of one kind of call.
 type Tally = fn(&mut Counters) -> &mut u64;
@@ -88,6 +92,28 @@ impl Sim {
         self.admit(self.stir(self.count(tally)), call)
     }
 
+    /// Discrete devices reach each other.
+    fn as_peer<'a>(&self, other: &'a dyn Backend) -> Option<&'a Self> {
+        let other = (other as &dyn Any).downcast_ref::<Self>()?;
+        let discrete = [self, other].iter().all(|sim| sim.profile() == Profile::Discrete);
+        (discrete && !Arc::ptr_eq(&self.0, &other.0)).then_some(other)
+    }
+
+    /// Runs `queue` up to a read of these bytes, which another device writes in its own time.
+    fn read_for_peer(&self, queue: QueueId, from: Place, len: u64) -> Result<Vec<u8>, Fault> {
+        const CALL: &str = "copy_from_peer";
+        let mut machine = self.lock();
+        machine.check_queue(CALL, queue)?;
+        let args = vec![machine.span(CALL, from, len, Access::Read)?];
+        let (sender, bytes) = mpsc::channel();
+        let read = move |args: &mut KernelArgs<'_>| _ = sender.send(args.input::<u8>(0).to_vec());
+        machine.submit(queue, Work::Kernel { args, kernel: Box::new(read) });
+        let goal = Mark { queue, value: machine.queues[queue].submitted };
+        drop(self.finish(machine, goal, self.0.settings.patience));
+        let stopped = Fault::new(FaultKind::Failed, CALL).because("the peer is held or lost", 0);
+        bytes.try_recv().map_err(|_| stopped)
+    }
+
     fn check_engine(&self, call: &'static str) -> Result<(), Fault> {
         match self.0.settings.fill_pattern {
             0 => Err(Fault::unsupported(call)),
@@ -96,8 +122,8 @@ impl Sim {
     }
 }
 
-// SAFETY: the settings and heaps never change. Each region is a mapping of its own, initialised,
-// and unmapped only by `release` or with the last clone; the simulator touches its host view only
+// SAFETY: the settings and heaps never change. Each region is an import, or a mapping of its own,
+// initialised, and unmapped only by `release` or with the last clone; its host view is touched only
 // where a caller has lent a range. A queue runs one piece of work at a time, in order, and a mark
 // finishes only as part of that order, under a lock that publishes the writes. Every call checks
 // before it submits. Only `omit`, which is unsafe, weakens any of this.
@@ -141,7 +167,8 @@ unsafe impl Backend for Sim {
         let Ok(span) = machine.whole("release", region, size) else {
             return;
         };
-        if region.host != machine.regions[&region.handle].bytes.host() {
+        let held = &machine.regions[&region.handle];
+        if held.imported || region.host != held.bytes.host() {
             machine.refuse(Rule::NotTheRegion, "release", &span);
             return;
         }
@@ -149,6 +176,25 @@ unsafe impl Backend for Sim {
             machine.expect_finished("release", &span);
         }
         machine.remove_region(region.handle, self.heaps());
+    }
+
+    unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        let mut machine = self.enter("import", |counters| &mut counters.imports)?;
+        let place = match (foreign.address, foreign.host) {
+            (Some(address), _) => machine.import_at(address, foreign.len),
+            // SAFETY: the caller promises that the memory stays valid until it is released.
+            (None, Some(host)) if self.0.settings.imports => unsafe {
+                machine.import_host(self.heaps(), host, foreign.len)
+            },
+            (None, _) => Err(Fault::unsupported("importing this memory")),
+        }?;
+        machine.counters.live_imports += 1;
+        Ok(place)
+    }
+
+    unsafe fn release_import(&self, region: Place, size: u64) {
+        self.stir(self.count(|counters| &mut counters.import_releases))
+            .release_import(region, size);
     }
 
     fn free_bytes(&self) -> Option<u64> {
@@ -180,6 +226,33 @@ unsafe impl Backend for Sim {
             _ => counters.bytes_on_device += len,
         }
         machine.submit(queue, Work::Copy { to, from });
+        Ok(())
+    }
+
+    fn reaches(&self, peer: &dyn Backend) -> bool {
+        self.as_peer(peer).is_some()
+    }
+
+    unsafe fn copy_from_peer(
+        &self,
+        queue: QueueId,
+        to: Place,
+        from: Peer<'_>,
+        len: u64,
+    ) -> Result<(), Fault> {
+        const CALL: &str = "copy_from_peer";
+        let mut machine = self.enter(CALL, |counters| &mut counters.peer_copies)?;
+        let peer = self.as_peer(from.backend).ok_or(Fault::unsupported(CALL))?;
+        machine.check_queue(CALL, queue)?;
+        let args = vec![machine.span(CALL, to, len, Access::Write)?];
+        // Two devices are never locked at once.
+        drop(machine);
+        let bytes = peer.read_for_peer(from.queue, from.place, len)?;
+
+        let mut machine = self.lock();
+        machine.counters.bytes_from_peers += len;
+        let write = move |args: &mut KernelArgs<'_>| args.output(0).copy_from_slice(&bytes);
+        machine.submit(queue, Work::Kernel { args, kernel: Box::new(write) });
         Ok(())
     }
 
@@ -269,6 +342,34 @@ unsafe impl Backend for Sim {
             _ => Rule::WrongHeap,
         };
         Err(machine.refuse(broken, "take_back", &span))
+    }
+
+    unsafe fn migrate(
+        &self,
+        queue: QueueId,
+        at: Place,
+        len: u64,
+        to: Destination,
+    ) -> Result<(), Fault> {
+        let mut machine = self.enter("migrate", |counters| &mut counters.migrations)?;
+        machine.check_queue("migrate", queue)?;
+        let span = machine.migrating("migrate", self.heaps(), at, len)?;
+        match to {
+            Destination::Host => machine.counters.bytes_migrated_to_host += len,
+            Destination::Device => machine.counters.bytes_migrated_to_device += len,
+            _ => return Err(Fault::unsupported("prefetching to another device")),
+        }
+        machine.submit(queue, Work::Migrate(span));
+        Ok(())
+    }
+
+    unsafe fn advise(&self, at: Place, len: u64, change: Advise) -> Result<(), Fault> {
+        let mut machine = self.enter("advise", |counters| &mut counters.advisories)?;
+        let span = machine.migrating("advise", self.heaps(), at, len)?;
+        if let Some(region) = machine.regions.get_mut(&span.region) {
+            region.advice.change(span.range(), change);
+        }
+        Ok(())
     }
 
     unsafe fn open_queue(&self, id: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {

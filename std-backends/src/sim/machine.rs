@@ -7,6 +7,7 @@ use hetmem_core::Align;
 use hetmem_core::backend::{Budget, Fault, Heap, Mark, Place, QueueId};
 
 use super::faults::Faults;
+use super::hints::Advised;
 use super::kernel::Access;
 use super::pages::Start;
 use super::queues::{Queues, Span, Work};
@@ -56,13 +57,7 @@ impl Machine {
             skew: heap.align.floor(self.rng.u64(..4096)),
         };
         let bytes = Bytes::new(heap, size, start, &mut self.rng)?;
-        let address = start.align.ceil(self.next_address)? + start.skew;
-        self.next_address = address.checked_add(size)?;
-        self.last_handle += 1;
-        let mut place = Place::new(index, self.last_handle).with_address(address);
-        place.host = bytes.host();
-        let region = Region { heap: index, size, bytes };
-        self.regions.insert(place.handle, region);
+        let place = self.enter((index, heap), size, start.skew, bytes, false)?;
 
         self.used[heap.budget as usize] += size;
         let counters = &mut self.counters;
@@ -71,6 +66,42 @@ impl Machine {
         counters.peak_regions = counters.peak_regions.max(counters.live_regions);
         counters.peak_bytes = counters.peak_bytes.max(counters.live_bytes);
         Some(place)
+    }
+
+    /// Gives bytes a handle, and a device address that agrees with `low_bits`.
+    pub fn enter(
+        &mut self,
+        (index, heap): (u8, &Heap),
+        size: u64,
+        low_bits: u64,
+        bytes: Bytes,
+        imported: bool,
+    ) -> Option<Place> {
+        let align = heap.align.max(ADDRESS_AGREEMENT);
+        let address = align.ceil(self.next_address)? + (low_bits - align.floor(low_bits));
+        self.next_address = address.checked_add(size).filter(|end| end - 1 <= heap.last_address)?;
+        self.last_handle += 1;
+        let region =
+            Region { heap: index, address, size, bytes, imported, advice: Advised::default() };
+        let place = region.place(self.last_handle);
+        self.regions.insert(place.handle, region);
+        Some(place)
+    }
+
+    /// The byte of a live region that has this device address.
+    pub fn find(&self, address: u64) -> Option<Place> {
+        self.regions.iter().find_map(|(&handle, region)| {
+            let offset = address.checked_sub(region.address).filter(|&at| at < region.size)?;
+            Some(region.place(handle).at(offset))
+        })
+    }
+
+    /// As [`find`](Self::find), for a call that fails if there is none.
+    pub fn resolve(&mut self, call: &'static str, address: u64) -> Result<Place, Fault> {
+        self.find(address).ok_or_else(|| {
+            let misuse = Misuse::new(Rule::DeadRegion, call).because(format!("at {address:#x}"));
+            self.misuses.refuse(misuse)
+        })
     }
 
     pub fn remove_region(&mut self, handle: u64, heaps: &[Heap]) {
@@ -122,7 +153,11 @@ impl Machine {
         let Bytes::Maintained(cached) = &region.bytes else {
             return Err(self.refuse(Rule::WrongHeap, call, &span));
         };
-        let is_edge = |at: u64| at.is_multiple_of(cached.line() as u64) || at == region.size;
+        // Only the simulator's own regions are padded.
+        let is_edge = |at: u64| {
+            (region.address + at).is_multiple_of(cached.line() as u64)
+                || (at == region.size && !region.imported)
+        };
         if !is_edge(span.offset) || !is_edge(span.range().end) {
             return Err(self.refuse(Rule::Misaligned, call, &span));
         }

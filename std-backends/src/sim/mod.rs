@@ -12,6 +12,8 @@
 //! | Caches | Maintained memory has a write-back cache. Dirty lines are evicted early, late, or over the device's data. Every line that the device writes is refilled midway, and holds junk until it is invalidated. |
 //! | Exclusive memory | The host's view holds junk while the device has it, and may come back at another address. |
 //! | Alignment | A region is aligned as its heap promises, and beyond that only by chance. Its device address agrees with its host pointer in the low 21 bits. |
+//! | Imports | Host memory is used in place, and behind a cache all of its lines start dirty. |
+//! | Migration | Moves nothing, but runs late and counts as a read of its range. |
 //! | Failures | Injected with [`Sim::fail_call`], [`Sim::fail_randomly`] and [`Sim::lose`]. |
 //!
 //! The host's loads and stores are not traced. One that races the device shows up as wrong bytes
@@ -34,6 +36,8 @@
 mod backend;
 mod cache;
 mod faults;
+mod foreign;
+mod hints;
 mod kernel;
 mod launch;
 mod machine;
@@ -52,6 +56,7 @@ use hetmem_core::Align;
 use hetmem_core::backend::{FaultKind, Heap, QueueId};
 
 pub use faults::Omit;
+pub use foreign::ForeignMemory;
 pub use kernel::{Access, KernelArgs};
 pub use launch::Argument;
 pub use profile::{Profile, UnknownProfile};
@@ -99,6 +104,13 @@ impl Sim {
         self.adjust(|settings| settings.largest_region = bytes)
     }
 
+    /// No byte has a device address above `address`. Addresses are never reused, and each region
+    /// takes at least 2 MiB of them.
+    #[must_use]
+    pub fn with_last_address(self, address: u64) -> Self {
+        self.adjust(|settings| settings.last_address = address)
+    }
+
     /// The alignment of every heap, which for maintained memory is the size of a cache line.
     #[must_use]
     pub fn with_align(self, align: Align) -> Self {
@@ -127,6 +139,12 @@ impl Sim {
     #[must_use]
     pub fn without_ordering(self) -> Self {
         self.adjust(|settings| settings.orders = false)
+    }
+
+    /// The device cannot use host memory that it did not allocate, so that is bounced.
+    #[must_use]
+    pub fn without_imports(self) -> Self {
+        self.adjust(|settings| settings.imports = false)
     }
 
     /// The driver always says that `bytes` are free, whatever the truth.
@@ -194,7 +212,7 @@ impl Sim {
         self.0.changed.notify_all();
     }
 
-    /// Whether a copy, fill, handover or kernel on `queue` has yet to finish.
+    /// Whether a copy, fill, handover, migration or kernel on `queue` has yet to finish.
     pub fn is_busy(&self, queue: QueueId) -> bool {
         self.lock().queues.entry(queue).is_busy()
     }

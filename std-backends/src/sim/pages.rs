@@ -22,16 +22,19 @@ impl Start {
     pub const ANYWHERE: Self = Self { align: Align::ONE, skew: 0 };
 }
 
-/// An anonymous mapping that is only ever borrowed a range at a time.
+/// An anonymous mapping, or a program's own memory, that is only ever borrowed a range at a time.
 ///
 /// Once [`host`](Self::host) has been handed out, the program may hold slices of it on any thread.
 /// The simulator therefore borrows only ranges that an `unsafe` call has lent it: those of
 /// unfinished work, of a clean or an invalidation, or of a region that is changing sides.
 pub(super) struct Pages {
-    map: MmapRaw,
-    start: usize,
+    start: NonNull<u8>,
     len: usize,
+    _mapping: Option<MmapRaw>,
 }
+
+// SAFETY: the bytes belong to no thread, and are reached only under the simulator's lock.
+unsafe impl Send for Pages {}
 
 impl Pages {
     /// Returns `None` if the system has no room.
@@ -45,8 +48,16 @@ impl Pages {
         }
         let map = MmapRaw::from(options.map_anon().ok()?);
         let base = map.as_ptr().addr() as u64;
-        let start = (start.align.ceil(base)? - base + start.skew) as usize;
-        Some(Self { map, start, len })
+        let skip = (start.align.ceil(base)? - base + start.skew) as usize;
+        let start = NonNull::new(map.as_mut_ptr().wrapping_add(skip))?;
+        Some(Self { start, len, _mapping: Some(map) })
+    }
+
+    /// # Safety
+    ///
+    /// The bytes are initialised, and stay valid for as long as any range of them is lent.
+    pub unsafe fn imported(start: NonNull<u8>, len: usize) -> Self {
+        Self { start, len, _mapping: None }
     }
 
     pub fn len(&self) -> usize {
@@ -54,11 +65,11 @@ impl Pages {
     }
 
     pub fn host(&self) -> NonNull<u8> {
-        NonNull::new(self.first(&(0..0))).expect("a mapping is never at address zero")
+        self.start
     }
 
     pub fn get(&self, range: Range<usize>) -> &[u8] {
-        // SAFETY: `first` checks the bounds, a mapping is initialised, and whoever lent this range
+        // SAFETY: `first` checks the bounds, the bytes are initialised, and whoever lent this range
         // promised not to write it.
         unsafe { slice::from_raw_parts(self.first(&range), range.len()) }
     }
@@ -83,7 +94,7 @@ impl Pages {
 
     fn first(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.len);
-        self.map.as_mut_ptr().wrapping_add(self.start + range.start)
+        self.start.as_ptr().wrapping_add(range.start)
     }
 }
 

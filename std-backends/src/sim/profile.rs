@@ -12,7 +12,7 @@ use hetmem_core::{Align, Flags, Intent, Sharing};
 #[non_exhaustive]
 pub enum Profile {
     /// A GPU with memory of its own: `device` (mirrored), `pinned` and `write-combined` (coherent,
-    /// on the host's budget) and `managed` (coherent). Aligned to 256 B.
+    /// on the host's budget) and `managed` (coherent, and migrates). Aligned to 256 B.
     Discrete,
     /// A device that snoops the CPU's caches: `shared` (coherent). Aligned to 64 B.
     Coherent,
@@ -79,10 +79,12 @@ pub(super) struct Settings {
     pub capacity: u64,
     pub host_capacity: u64,
     pub largest_region: u64,
+    pub last_address: u64,
     pub align: Align,
     /// Zero where there is no copy engine.
     pub fill_pattern: u32,
     pub orders: bool,
+    pub imports: bool,
     pub reported_free: Option<u64>,
     pub patience: Duration,
     pub lazy: bool,
@@ -96,6 +98,7 @@ impl Settings {
             capacity: 8 << 30,
             host_capacity: u64::MAX,
             largest_region: u64::MAX,
+            last_address: u64::MAX,
             align: Align::at_least(match profile {
                 Profile::Discrete | Profile::Jetson => 256,
                 Profile::Coherent => 64,
@@ -103,6 +106,7 @@ impl Settings {
             }),
             fill_pattern: 4,
             orders: true,
+            imports: true,
             reported_free: None,
             patience: Duration::from_secs(1),
             lazy: false,
@@ -125,6 +129,7 @@ impl Settings {
                 .serving(intents)
                 .with_flags(flags)
                 .with_largest_region(self.largest_region)
+                .with_last_address(self.last_address)
         };
         let every = [Plain, Pinned, Unified, DeviceOnly];
         let locked = Flags::PINNED | Flags::MAPPED | Flags::PORTABLE;
@@ -137,7 +142,7 @@ impl Settings {
                 heap("device", Mirrored, &[Plain, DeviceOnly], halves),
                 heap("pinned", Coherent, &[Pinned], pinned).with_budget(Budget::Host).staging(),
                 heap("write-combined", Coherent, &[Pinned], combined).with_budget(Budget::Host),
-                heap("managed", Coherent, &[Unified], managed),
+                heap("managed", Coherent, &[Unified], managed).migrating(),
             ],
             Profile::Coherent => vec![heap("shared", Coherent, &every, pinned)],
             Profile::Noncoherent => vec![heap("cached", Maintained, &every, pinned)],

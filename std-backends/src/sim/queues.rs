@@ -45,6 +45,7 @@ pub(super) enum Work {
     Copy { to: Span, from: Span },
     Fill { to: Span, pattern: Vec<u8> },
     HandOver(Span),
+    Migrate(Span),
     Kernel { args: Vec<Span>, kernel: Kernel },
     Mark,
     Await(Mark),
@@ -56,6 +57,7 @@ impl Work {
             Self::Copy { .. } => "copy",
             Self::Fill { .. } => "fill",
             Self::HandOver(_) => "hand_over",
+            Self::Migrate(_) => "migrate",
             Self::Kernel { .. } => "kernel",
             Self::Mark => "record",
             Self::Await(_) => "order",
@@ -65,7 +67,7 @@ impl Work {
     pub fn spans(&self) -> Vec<Span> {
         match self {
             Self::Copy { to, from } => vec![*from, *to],
-            Self::Fill { to, .. } | Self::HandOver(to) => vec![*to],
+            Self::Fill { to, .. } | Self::HandOver(to) | Self::Migrate(to) => vec![*to],
             Self::Kernel { args, .. } => args.iter().filter(|arg| arg.len > 0).copied().collect(),
             Self::Mark | Self::Await(_) => Vec::new(),
         }

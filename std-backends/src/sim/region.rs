@@ -5,9 +5,10 @@ use std::ptr::NonNull;
 
 use fastrand::Rng;
 use hetmem_core::Sharing;
-use hetmem_core::backend::Heap;
+use hetmem_core::backend::{Heap, Place};
 
 use super::cache::Cached;
+use super::hints::Advised;
 use super::pages::{PAGE, Pages, Start, pieces};
 
 /// How much of a host-visible region starts as junk. The host's accesses cannot be trapped, so
@@ -16,8 +17,21 @@ const JUNK: usize = 256 << 10;
 
 pub(super) struct Region {
     pub heap: u8,
+    pub address: u64,
     pub size: u64,
     pub bytes: Bytes,
+    /// Whether it is a program's own host memory.
+    pub imported: bool,
+    pub advice: Advised,
+}
+
+impl Region {
+    /// Its first byte, given its handle.
+    pub fn place(&self, handle: u64) -> Place {
+        let mut place = Place::new(self.heap, handle).with_address(self.address);
+        place.host = self.bytes.host();
+        place
+    }
 }
 
 pub(super) enum Bytes {
@@ -53,6 +67,15 @@ impl Bytes {
                 device: Pages::new(len, Start::ANYWHERE)?,
                 with_device: false,
             }),
+        })
+    }
+
+    /// The host's own `pages` as memory of `heap`. Behind a cache, all of their lines are dirty.
+    pub fn around(heap: &Heap, pages: Pages, rng: &mut Rng) -> Option<Self> {
+        let (line, junk) = (usize::try_from(heap.align.bytes()).ok()?, pages.len().min(JUNK));
+        Some(match heap.sharing {
+            Sharing::Maintained => Self::Maintained(Cached::new(pages, line, junk, rng)?),
+            _ => Self::Coherent(pages),
         })
     }
 

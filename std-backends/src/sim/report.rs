@@ -17,10 +17,16 @@ pub struct Counters {
     pub allocations: u64,
     /// Calls of `release`.
     pub releases: u64,
+    /// Calls of `import`.
+    pub imports: u64,
+    /// Calls of `release_import`.
+    pub import_releases: u64,
     /// Calls of `free_bytes`.
     pub free_queries: u64,
     /// Calls of `copy`.
     pub copies: u64,
+    /// Calls of `copy_from_peer`.
+    pub peer_copies: u64,
     /// Calls of `fill`.
     pub fills: u64,
     /// Calls of `clean`.
@@ -31,6 +37,10 @@ pub struct Counters {
     pub hand_overs: u64,
     /// Calls of `take_back`.
     pub take_backs: u64,
+    /// Calls of `migrate`.
+    pub migrations: u64,
+    /// Calls of `advise`.
+    pub advisories: u64,
     /// Calls of `open_queue`.
     pub queues_opened: u64,
     /// Calls of `record`.
@@ -51,12 +61,20 @@ pub struct Counters {
     pub bytes_to_host: u64,
     /// Bytes of all other copies.
     pub bytes_on_device: u64,
+    /// Bytes copied from another device.
+    pub bytes_from_peers: u64,
+    /// Bytes migrated to the device.
+    pub bytes_migrated_to_device: u64,
+    /// Bytes migrated to the host.
+    pub bytes_migrated_to_host: u64,
     /// Bytes filled.
     pub bytes_filled: u64,
     /// Bytes of cache lines cleaned.
     pub bytes_cleaned: u64,
     /// Bytes of cache lines invalidated.
     pub bytes_invalidated: u64,
+    /// Imports that have not been released. They are not among the regions below.
+    pub live_imports: u64,
     /// Regions that are live, in all heaps.
     pub live_regions: u64,
     /// The most regions that were live at once.
@@ -83,7 +101,7 @@ pub enum Rule {
     WrongHeap,
     /// The size is zero.
     Empty,
-    /// A copy's two ranges overlap.
+    /// A copy's two ranges overlap, or host memory is imported twice.
     Overlap,
     /// A fill does not suit its pattern, or a cache operation is not on whole lines.
     Misaligned,

@@ -126,7 +126,7 @@ impl Sim {
                 }
             }
             Work::Mark => machine.queues[queue].finished_mark = machine.queues[queue].finished + 1,
-            Work::HandOver(_) | Work::Await(_) => {}
+            Work::HandOver(_) | Work::Migrate(_) | Work::Await(_) => {}
         }
         machine.queues[queue].finished += 1;
         machine

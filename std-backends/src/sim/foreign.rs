@@ -1,0 +1,122 @@
+//! Imports, and memory that stands for another library's.
+#![allow(unsafe_code)]
+
+use std::ptr::NonNull;
+
+use hetmem_core::Sharing;
+use hetmem_core::backend::{Backend, Fault, FaultKind, Foreign, Heap, Place};
+
+use super::machine::Machine;
+use super::pages::Pages;
+use super::region::{Bytes, Region};
+use super::{Access, Misuse, Rule, Sim};
+
+/// Memory of a simulated device that no [`Memory`](hetmem_core::Memory) knows of, as another
+/// library would allocate it. It can be the owner of its own import.
+///
+/// Dropping it releases it, and is a [`Misuse`] if work on it is not known to be complete.
+#[derive(Debug)]
+pub struct ForeignMemory {
+    sim: Sim,
+    handle: u64,
+    len: u64,
+    address: u64,
+}
+
+impl ForeignMemory {
+    /// Its device address.
+    pub fn address(&self) -> u64 {
+        self.address
+    }
+
+    /// Its first byte, for [`Sim::launch_raw`].
+    pub fn place(&self) -> Place {
+        self.sim.lock().regions[&self.handle].place(self.handle)
+    }
+
+    /// All of it, for [`Buffer::import`](hetmem_core::Buffer::import).
+    pub fn foreign(&self) -> Foreign {
+        Foreign::device(self.address, self.len)
+    }
+}
+
+impl Drop for ForeignMemory {
+    fn drop(&mut self) {
+        // SAFETY: this owns the region, and whoever imported it or launched work on it promised
+        // to keep this alive for that.
+        unsafe { self.sim.release(self.place(), self.len) };
+    }
+}
+
+impl Sim {
+    /// Allocates `len` bytes of junk from the heap of this name, behind every memory's back.
+    pub fn foreign_memory(&self, heap: &str, len: u64) -> Result<ForeignMemory, Fault> {
+        let index = self.heaps().iter().position(|known| known.name == heap);
+        let index = index.ok_or(Fault::unsupported("a heap of that name"))?;
+        // SAFETY: no simulated heap is fixed, and a bad size is refused.
+        let Place { handle, .. } = unsafe { self.allocate(index as u8, len) }?;
+        let address = self.lock().regions[&handle].address;
+        Ok(ForeignMemory { sim: self.clone(), handle, len, address })
+    }
+}
+
+impl Machine {
+    /// Part of a region that the device already has.
+    pub fn import_at(&mut self, address: u64, len: u64) -> Result<Place, Fault> {
+        let place = self.resolve("import", address)?;
+        self.span("import", place, len, Access::Read)?;
+        match self.regions[&place.handle].bytes {
+            Bytes::Exclusive(_) => Err(Fault::unsupported("importing exclusive memory")),
+            _ => Ok(place),
+        }
+    }
+
+    /// Makes host memory a region of the first heap that both sides use at once.
+    ///
+    /// # Safety
+    ///
+    /// The bytes are initialised, and stay valid until they are released.
+    pub unsafe fn import_host(
+        &mut self,
+        heaps: &[Heap],
+        host: NonNull<u8>,
+        len: u64,
+    ) -> Result<Place, Fault> {
+        let start = host.addr().get() as u64;
+        let overlaps = |region: &Region| {
+            let other = region.bytes.host().map(|other| other.addr().get() as u64);
+            other.is_some_and(|other| other < start + len && start < other + region.size)
+        };
+        if len == 0 || self.regions.values().any(overlaps) {
+            let rule = if len == 0 { Rule::Empty } else { Rule::Overlap };
+            return Err(self.misuses.refuse(Misuse::new(rule, "import")));
+        }
+        let is_shared =
+            |heap: &Heap| matches!(heap.sharing, Sharing::Coherent | Sharing::Maintained);
+        let heap = (0..).zip(heaps).find(|(_, heap)| is_shared(heap));
+        let heap = heap.ok_or(Fault::unsupported("importing host memory"))?;
+        // SAFETY: the caller's promise, and releasing it drops these pages.
+        let pages = unsafe { Pages::imported(host, len as usize) };
+        Bytes::around(heap.1, pages, &mut self.rng)
+            .and_then(|bytes| self.enter(heap, len, start, bytes, true))
+            .ok_or(Fault::new(FaultKind::OutOfMemory, "import"))
+    }
+
+    pub fn release_import(&mut self, place: Place, len: u64) {
+        const CALL: &str = "release_import";
+        let Ok(span) = self.span(CALL, place, len, Access::Write) else {
+            return;
+        };
+        if !self.faults.lost {
+            self.expect_finished(CALL, &span);
+        }
+        match self.counters.live_imports.checked_sub(1) {
+            Some(left) => self.counters.live_imports = left,
+            None => _ = self.refuse(Rule::NotTheRegion, CALL, &span),
+        }
+        let region = &self.regions[&place.handle];
+        if region.imported && region.size == len {
+            self.regions.remove(&place.handle);
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Memory that migrates, and the advice on it.
+
+use std::ops::Range;
+
+use hetmem_core::backend::{Advice, Advise, Fault, Heap, Place};
+
+use super::machine::Machine;
+use super::queues::Span;
+use super::{Access, Rule, Sim};
+
+/// The advice on the ranges of one region, oldest first.
+#[derive(Default)]
+pub(super) struct Advised(Vec<(Range<u64>, Advice)>);
+
+impl Advised {
+    pub fn change(&mut self, range: Range<u64>, change: Advise) {
+        let is_withdrawn = |old: Advice| match change {
+            Advise::Clear => true,
+            // A range has one preferred location.
+            Advise::Set(new) | Advise::Unset(new) => match (old, new) {
+                (Advice::PreferredLocation(_), Advice::PreferredLocation(_)) => true,
+                _ => old == new,
+            },
+        };
+        for (old, advice) in std::mem::take(&mut self.0) {
+            let kept = match is_withdrawn(advice) {
+                true => [old.start..old.end.min(range.start), old.start.max(range.end)..old.end],
+                false => [old, 0..0],
+            };
+            let kept = kept.into_iter().filter(|part| !part.is_empty());
+            self.0.extend(kept.map(|part| (part, advice)));
+        }
+        if let Advise::Set(advice) = change {
+            self.0.push((range, advice));
+        }
+    }
+}
+
+impl Machine {
+    /// Checks that `len` bytes at `place`, or at its address alone, are in a heap that migrates.
+    pub fn migrating(
+        &mut self,
+        call: &'static str,
+        heaps: &[Heap],
+        place: Place,
+        len: u64,
+    ) -> Result<Span, Fault> {
+        let place = match (place.handle, place.address) {
+            (0, Some(address)) => self.resolve(call, address)?,
+            _ => place,
+        };
+        let span = self.span(call, place, len, Access::Read)?;
+        if !heaps[usize::from(place.heap)].migrates {
+            return Err(self.refuse(Rule::WrongHeap, call, &span));
+        }
+        Ok(span)
+    }
+}
+
+impl Sim {
+    /// The advice on the byte at a device address, oldest first. This does not count as a call.
+    pub fn advice_at(&self, address: u64) -> Vec<Advice> {
+        let machine = self.lock();
+        let Some(place) = machine.find(address) else {
+            return Vec::new();
+        };
+        let all = machine.regions[&place.handle].advice.0.iter();
+        all.filter(|(range, _)| range.contains(&place.offset)).map(|&(_, advice)| advice).collect()
+    }
+}
