@@ -28,7 +28,7 @@ fn on_sim(profile: Profile) {
     let sim = |seed| Sim::new(profile, seed);
     let variants = [
         sim(0),
-        sim(1),
+        sim(1).without_imports().with_last_address(1 << 48),
         sim(2).with_fill_pattern(128),
         sim(3).lazy(),
         sim(4).without_copy_engine(),

@@ -99,6 +99,52 @@ pub fn flags(t: &Trial<'_>) -> Outcome {
     Ok(())
 }
 
+/// Memory is given exactly when some heap lies low enough, and then it does.
+pub fn address_limit(t: &Trial<'_>) -> Outcome {
+    let serving = t.memory.heaps().iter().filter(|heap| heap.serves(t.sample.intent));
+    let lowest = serving.map(|heap| heap.last_address).min().unwrap_or(u64::MAX);
+    let options = t.options.prefer(Flags::WRITE_COMBINED);
+    for last in [0, lowest - 1] {
+        refused!(
+            t.memory.alloc_with::<u8>(LEN, options.up_to_address(last)),
+            Error::NoSuchMemory { unmet: "addresses that low", .. }
+        );
+    }
+    for last in [lowest, u64::MAX] {
+        let buffer = t.memory.alloc_with::<u8>(LEN, options.up_to_address(last))?;
+        ensure!(buffer.info()?.address.is_none_or(|start| start + (LEN as u64 - 1) <= last));
+    }
+    Ok(())
+}
+
+/// Each kind of pinned memory knows its size, takes any type, and if mapped is used in place.
+pub fn pinned_memory(t: &Trial<'_>) -> Outcome {
+    let kinds = [Flags::empty(), Flags::PORTABLE, Flags::MAPPED, Flags::WRITE_COMBINED];
+    kinds.into_iter().try_for_each(|flag| {
+        case(flag, || {
+            let mut words = t.memory.alloc_with::<u32>(100, t.options.prefer(flag))?;
+            let info = words.info()?;
+            equal((words.byte_len(), info.buffer_bytes), (400, 400))?;
+            ensure!(flag == Flags::WRITE_COMBINED || !info.flags.contains(Flags::WRITE_COMBINED));
+
+            words.copy_from_slice(1, &[u32::from_ne_bytes([1, 2, 3, 4])]).wait()?;
+            words.cast_mut::<u8>()?.copy_from_slice(8, &[5, 6]).wait()?;
+            let mut guard = words.device_mut(.., &t.queue)?;
+            equal(guard.address(), info.address)?;
+            t.kernels.step(&mut guard)?;
+            drop(guard);
+            let mut pairs = [[0u8; 2]; 3];
+            words.cast()?.copy_to_slice(2, &mut pairs).wait()?;
+            same_bytes(pairs.as_flattened(), &stepped(&[1, 2, 3, 4, 5, 6]))?;
+            if info.flags.contains(Flags::MAPPED) {
+                ensure!(info.sharing != Sharing::Mirrored);
+                equal(words.info()?.transfers, info.transfers)?;
+            }
+            Ok(())
+        })
+    })
+}
+
 pub fn empty(t: &Trial<'_>) -> Outcome {
     let mut nothing = t.alloc(0)?;
     ensure!(nothing.is_empty());

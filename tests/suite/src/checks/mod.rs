@@ -3,9 +3,11 @@
 mod access;
 mod allocation;
 mod copies;
+mod imports;
 mod manager;
 mod marks;
 mod polling;
+mod prefetch;
 mod queues;
 mod views;
 
@@ -31,6 +33,8 @@ pub fn checks() -> &'static [Check] {
         allocation::types_and_shapes: any,
         allocation::alignment: any,
         allocation::flags: any,
+        allocation::address_limit: any,
+        allocation::pinned_memory: pinned,
         allocation::empty: any,
         allocation::neighbours_are_apart: any,
         allocation::identity: any,
@@ -71,6 +75,23 @@ pub fn checks() -> &'static [Check] {
         polling::try_now: any,
         polling::cancelled: any,
         polling::stalled: any,
+        imports::round_trip: plain,
+        imports::each_kind_of_owner: plain,
+        imports::copies_and_fills: plain,
+        imports::owners_are_dropped_once: plain,
+        imports::owners_outlive_the_work: plain,
+        imports::refused_imports: plain,
+        imports::refused_hand_backs: plain,
+        prefetch::support: any,
+        prefetch::each_way: sliced,
+        prefetch::follows_and_is_followed: sliced,
+        prefetch::views: sliced,
+        prefetch::batches: sliced,
+        prefetch::hits_and_misses: sliced,
+        prefetch::active_until_finished: sliced,
+        prefetch::advice: any,
+        prefetch::empty: any,
+        prefetch::freed_while_running: sliced,
         manager::counts_and_peaks: any,
         manager::transfers: sliced,
         manager::budget: plain,
@@ -87,6 +108,10 @@ fn any(_: &Info) -> bool {
 
 fn plain(info: &Info) -> bool {
     info.intent == Intent::Plain
+}
+
+fn pinned(info: &Info) -> bool {
+    info.intent == Intent::Pinned
 }
 
 fn device_only(info: &Info) -> bool {
