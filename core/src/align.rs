@@ -31,6 +31,10 @@ impl Align {
         Self::at_least(align_of::<T>() as u64)
     }
 
+    pub(crate) const fn log2(self) -> u8 {
+        self.log2
+    }
+
     /// The alignment in bytes.
     #[inline]
     pub const fn bytes(self) -> u64 {

@@ -4,19 +4,23 @@ use core::fmt;
 
 use crate::Align;
 
-/// A half-open range of bytes in a buffer, with `start <= end`.
+/// The longest buffer. Counting a buffer's bytes in words keeps firmware small and quick, and
+/// this limit leaves room to round up.
+pub const MAX_LEN: u64 = isize::MAX as u64;
+
+/// A half-open range of bytes in a buffer, with `start <= end <= MAX_LEN`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bytes {
-    pub start: u64,
-    pub end: u64,
+    pub start: usize,
+    pub end: usize,
 }
 
 impl Bytes {
-    pub const fn new(start: u64, end: u64) -> Self {
+    pub const fn new(start: usize, end: usize) -> Self {
         Self { start, end }
     }
 
-    pub const fn len(self) -> u64 {
+    pub const fn len(self) -> usize {
         self.end - self.start
     }
 
@@ -47,18 +51,29 @@ impl Bytes {
 
     /// Every granule that the range touches, in a buffer whose last granule stops at `limit`.
     #[inline]
-    pub fn outward(self, granule: Align, limit: u64) -> Self {
-        let end = granule.ceil(self.end).map_or(limit, |end| end.min(limit));
-        Self::new(granule.floor(self.start), end)
+    pub fn outward(self, granule: Align, limit: usize) -> Self {
+        Self::new(floor(self.start, granule), ceil(self.end, granule).min(limit))
     }
 
     /// The granules that the range covers wholly, in a buffer whose last granule stops at `limit`.
     #[inline]
-    pub fn inward(self, granule: Align, limit: u64) -> Self {
-        let end = if self.end == limit { limit } else { granule.floor(self.end) };
-        let start = granule.ceil(self.start).unwrap_or(self.end).min(self.end);
+    pub fn inward(self, granule: Align, limit: usize) -> Self {
+        let end = if self.end == limit { limit } else { floor(self.end, granule) };
+        let start = ceil(self.start, granule).min(self.end);
         Self::new(start, end.max(start))
     }
+}
+
+/// Rounds an offset in a buffer down to a granule, which is no larger than a buffer can be.
+#[inline]
+pub const fn floor(offset: usize, granule: Align) -> usize {
+    offset & usize::MAX << granule.log2()
+}
+
+/// Rounds it up.
+#[inline]
+pub const fn ceil(offset: usize, granule: Align) -> usize {
+    floor(offset + !(usize::MAX << granule.log2()), granule)
 }
 
 /// Shows a number of bytes as people read it, such as `512 B` or `1.5 GiB`.

@@ -13,9 +13,7 @@ pub trait List<T>: DerefMut<Target = [T]> + Send {
     fn truncate(&mut self, len: usize);
 
     /// Appends an item. The caller has checked that there is room.
-    fn push(&mut self, item: T) {
-        self.insert(self.len(), item);
-    }
+    fn push(&mut self, item: T);
 
     /// Appends an item, in place of the first if there is no room.
     fn push_out_oldest(&mut self, item: T)
@@ -46,9 +44,11 @@ pub trait List<T>: DerefMut<Target = [T]> + Send {
     where
         T: Copy,
     {
-        let len = self.len() - items.len();
-        self.copy_within(items.end.., items.start);
-        self.truncate(len);
+        let mut index = 0;
+        self.retain(|_| {
+            index += 1;
+            !items.contains(&(index - 1))
+        });
     }
 }
 
@@ -59,9 +59,17 @@ impl<T: Send, const N: usize> List<T> for heapless::Vec<T, N> {
         N - self.len()
     }
 
+    fn push(&mut self, item: T) {
+        let pushed = heapless::Vec::<T, N>::push(self, item);
+        debug_assert!(pushed.is_ok());
+    }
+
     fn insert(&mut self, index: usize, item: T) {
-        let inserted = heapless::Vec::<T, N>::insert(self, index, item);
-        debug_assert!(inserted.is_ok());
+        List::push(self, item);
+        // These lists are short, and swapping keeps `memmove` out of firmware.
+        for at in (index + 1..self.len()).rev() {
+            self.swap(at - 1, at);
+        }
     }
 
     fn truncate(&mut self, len: usize) {
@@ -102,6 +110,12 @@ mod growing {
             N - self.len()
         }
 
+        #[inline]
+        fn push(&mut self, item: T) {
+            debug_assert!(self.len() < N);
+            self.0.push(item);
+        }
+
         fn insert(&mut self, index: usize, item: T) {
             debug_assert!(self.len() < N);
             self.0.insert(index, item);
@@ -109,6 +123,10 @@ mod growing {
 
         fn truncate(&mut self, len: usize) {
             self.0.truncate(len);
+        }
+
+        fn remove(&mut self, items: core::ops::Range<usize>) {
+            self.0.drain(items);
         }
     }
 }

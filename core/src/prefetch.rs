@@ -118,7 +118,7 @@ enum Means {
 impl Means {
     fn len(&self) -> u64 {
         match *self {
-            Self::Transfer(window) | Self::Migration(window) => window.len(),
+            Self::Transfer(window) | Self::Migration(window) => window.len() as u64,
             Self::ForeignMigration(_, len) => len,
         }
     }
@@ -256,7 +256,11 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
             return Ok(Hint::Unneeded);
         }
         let subject = (!matches!(to, Destination::Peer(_))).then_some((&window, side));
-        engine.prefetch_started(engine.fence(queue, &[grant.ticket])?, window.len(), subject);
+        engine.prefetch_started(
+            engine.fence(queue, &[grant.ticket])?,
+            window.len() as u64,
+            subject,
+        );
         Ok(Hint::Taken)
     }
 

@@ -48,6 +48,19 @@ bitflags::bitflags! {
     }
 }
 
+bitflags::bitflags! {
+    /// What no device of some type has. The core leaves out the code for it, which saves flash.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+    pub struct Lacks: u8 {
+        /// It neither copies nor fills, so its heaps are coherent or maintained, and do not migrate.
+        const COPY_ENGINE = 1;
+        /// Its heaps are all [fixed](Heap::fixed).
+        const GROWTH = 1 << 1;
+        /// It never reports [`FaultKind::Lost`](super::FaultKind::Lost), and never unwinds.
+        const LOSS = 1 << 2;
+    }
+}
+
 /// Which of a memory's two budgets a heap counts against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Budget {

@@ -15,7 +15,7 @@ use core::any::Any;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, fence};
 
-pub use describe::{Budget, Device, Flags, Heap, Intent};
+pub use describe::{Budget, Device, Flags, Heap, Intent, Lacks};
 pub use fault::{Fault, FaultKind};
 pub use foreign::{Foreign, Peer};
 pub use hint::{Advice, Advise, Destination};
@@ -57,7 +57,8 @@ pub struct Mark {
 ///
 /// The core builds slices from what a backend reports, so an implementation promises that:
 ///
-/// - [`device`](Self::device) and [`heaps`](Self::heaps) always give the same, true answer.
+/// - [`lacks`](Self::lacks), [`device`](Self::device) and [`heaps`](Self::heaps) always give the
+///   same, true answer.
 /// - A region overlaps no other live region, and stays valid until it is released. If it has a
 ///   host pointer, its bytes are initialised, and nothing but the core's users touches them.
 /// - Each queue runs its work in order, and no mark is reported complete before the work that
@@ -65,6 +66,14 @@ pub struct Mark {
 /// - A call that returns an error has submitted nothing, unless the error is
 ///   [`FaultKind::Lost`].
 pub unsafe trait Backend: Any {
+    /// What every device of this type lacks.
+    fn lacks() -> Lacks
+    where
+        Self: Sized,
+    {
+        Lacks::empty()
+    }
+
     /// The device's name, capacity and abilities. Makes no driver call.
     fn device(&self) -> Device<'_>;
 
@@ -172,6 +181,12 @@ pub unsafe trait Backend: Any {
     /// is handed such memory, and after a wait.
     fn barrier(&self) {
         fence(Ordering::SeqCst);
+    }
+
+    /// Says that a guard has been opened on `queue`. A device whose work the backend does not see
+    /// counts these, so that dropping a guard is not taken for completion.
+    fn guard_opened(&self, queue: QueueId) {
+        let _ = queue;
     }
 
     /// Writes dirty cache lines back to memory, and returns when the device can see them.

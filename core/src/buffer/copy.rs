@@ -23,10 +23,10 @@ impl<T: Pod, K: Hold> Span<T, K> {
         let target: &mut [u8] = bytemuck::try_cast_slice_mut(target).unwrap_or_default();
         pending(reader, move |reader, patience| {
             reader.advance(patience, |offset, piece| {
-                let rest = &mut target[offset as usize..];
+                let rest = &mut target[offset..];
                 match piece {
                     Piece::Bytes(bytes) => rest[..bytes.len()].copy_from_slice(bytes),
-                    Piece::Zeros(len) => rest[..len as usize].fill(0),
+                    Piece::Zeros(len) => rest[..len].fill(0),
                 }
                 Ok(piece.len())
             })
@@ -70,7 +70,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
             .map(|window| Writer::new(self.memory(), unique(window)));
         let source: &[u8] = bytemuck::try_cast_slice(source).unwrap_or_default();
         pending(writer, move |writer, patience| {
-            while let Some(rest @ [_, ..]) = source.get(writer.written() as usize..) {
+            while let Some(rest @ [_, ..]) = source.get(writer.written()..) {
                 writer.put(Piece::Bytes(rest), patience)?;
             }
             writer.finish(patience)

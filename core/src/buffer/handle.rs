@@ -185,6 +185,10 @@ fn allocate<T: Pod, H: Handle>(
     let element = size_of::<T>();
     let bytes = (len as u64).checked_mul(element as u64).ok_or(Error::Overflow { len, element })?;
     options.align = options.align.max(Align::of::<T>());
-    let record = engine(&handle).allocate(&Request::user(bytes, options, queue), patience)?;
-    Ok(Span::new(Owned { handle, record }, Window::whole(record, bytes), len))
+    let request = Request::user(bytes, options);
+    let record = match queue {
+        Some(queue) => engine(&handle).allocate_on(&request, queue),
+        None => engine(&handle).allocate(&request, patience),
+    }?;
+    Ok(Span::new(Owned { handle, record }, Window::whole(record, bytes as usize), len))
 }

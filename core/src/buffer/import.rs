@@ -11,6 +11,7 @@ use stable_deref_trait::StableDeref;
 
 use super::{Buffer, Fence, Handle, Owned, Span, unique};
 use crate::backend::{Foreign, QueueId};
+use crate::bytes::MAX_LEN;
 use crate::coherence::Mode;
 use crate::memory::{Access, Acquire, Imports, Inspect, Owner, Patience, Window, Work, engine};
 use crate::{Error, Flags, Options, Result};
@@ -129,7 +130,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         if let Some(record) = unsafe { engine(memory).import(foreign, mark, owner) }? {
             return Ok(Span::new(
                 Owned { handle: memory.clone(), record },
-                Window::whole(record, foreign.len),
+                Window::whole(record, foreign.len as usize),
                 len,
             ));
         }
@@ -184,6 +185,8 @@ fn elements_in<T>(foreign: &Foreign) -> Result<usize> {
             .checked_add(foreign.len)
             .ok_or(Error::Invalid("foreign memory ends within the address space"))?;
     }
-    usize::try_from(foreign.len / size)
-        .map_err(|_| Error::TooLarge { requested: foreign.len, limit: usize::MAX as u64 })
+    if foreign.len > MAX_LEN {
+        return Err(Error::TooLarge { requested: foreign.len, limit: MAX_LEN });
+    }
+    Ok((foreign.len / size) as usize)
 }

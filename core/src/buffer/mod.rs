@@ -86,12 +86,12 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
     /// The size in bytes.
     pub fn byte_len(&self) -> u64 {
-        self.window.len()
+        self.window.len() as u64
     }
 
     /// Bytes from the start of the buffer that was allocated to the start of this span.
     pub fn byte_offset(&self) -> u64 {
-        self.window.bytes.start
+        self.window.bytes.start as u64
     }
 
     /// The memory, and so the device, that it belongs to.
@@ -128,7 +128,7 @@ impl<T: Pod, K: Hold> Span<T, K> {
         };
         match (start, end) {
             (Some(start), Some(end)) if start <= end && end <= self.len => {
-                let bytes = |elements| elements as u64 * size_of::<T>() as u64;
+                let bytes = |elements| elements * size_of::<T>();
                 Ok((self.window.part(bytes(start), bytes(end - start)), end - start))
             }
             _ => Err(Error::OutOfRange {

@@ -38,8 +38,7 @@ impl<T: Pod, K: Hold> Span<T, K> {
             engine(self.memory()).locate(&self.window).align.bytes(),
             align,
         )?;
-        usize::try_from(self.byte_len().checked_div(size).unwrap_or(0))
-            .map_err(|_| Error::Overflow { len: self.len, element: size_of::<T>() })
+        Ok(self.window.len().checked_div(size_of::<U>()).unwrap_or(0))
     }
 }
 

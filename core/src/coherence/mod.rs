@@ -12,8 +12,8 @@ mod tests;
 use core::fmt;
 
 pub use rules::{Holding, Step};
+pub use runs::Run;
 use runs::Runs;
-pub use runs::{MAX_LEN, Run};
 
 use crate::Align;
 use crate::bytes::Bytes;
@@ -81,7 +81,7 @@ pub enum Mode {
 pub struct Layout {
     pub sharing: Sharing,
     pub granule: Align,
-    pub len: u64,
+    pub len: usize,
     /// Whether the device can write zeros by itself.
     pub device_fills: bool,
 }
@@ -102,7 +102,7 @@ pub enum Plan {
     /// The bytes are current on that side. A write applies this change as it begins.
     Ready(Option<Change>),
     /// A mark would lose the contents at this byte.
-    WouldLose(u64),
+    WouldLose(usize),
     /// A mark needs a slot: widening would fetch over the very bytes that it reports.
     NoRoom,
 }
@@ -216,7 +216,7 @@ impl<L: List<Run>> Coherence<L> {
 
     /// Keeps a boundary at `at`, so that no later change on one side of it needs a slot or
     /// reaches the other. Fails if the table is full.
-    pub fn split(&mut self, at: u64) -> bool {
+    pub fn split(&mut self, at: usize) -> bool {
         self.runs.pin(at)
     }
 
@@ -255,7 +255,7 @@ impl<L: List<Run>> Coherence<L> {
 
     /// The raw write has happened, so it is too late to fetch the rest of a partly covered
     /// granule, or for the cache maintenance that had to come before it.
-    fn first_lost_by_mark(&self, side: Side, bytes: Bytes, discard: bool) -> Option<u64> {
+    fn first_lost_by_mark(&self, side: Side, bytes: Bytes, discard: bool) -> Option<usize> {
         let Layout { granule, len, .. } = self.layout;
         let covered = bytes.inward(granule, len);
         self.runs(bytes.outward(granule, len)).find_map(|(part, holding)| {

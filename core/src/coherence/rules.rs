@@ -24,18 +24,6 @@ pub enum Holding {
 }
 
 impl Holding {
-    /// Every state, by its discriminant.
-    pub const ALL: [Self; 8] = [
-        Self::Unspecified,
-        Self::Zero,
-        Self::ZeroUncached,
-        Self::ZeroOnHost,
-        Self::ZeroOnDevice,
-        Self::Host,
-        Self::Device,
-        Self::Both,
-    ];
-
     pub fn is_zero(self) -> bool {
         matches!(self, Self::Zero | Self::ZeroUncached | Self::ZeroOnHost | Self::ZeroOnDevice)
     }

@@ -7,39 +7,24 @@ use crate::Align;
 use crate::bytes::Bytes;
 use crate::list::List;
 
-/// The longest buffer that a table can describe.
-pub const MAX_LEN: u64 = u64::MAX >> 4;
-
-/// A range that starts where the previous one ends: its end, a pin and a state in one word.
-///
-/// A pinned end is a split between independent views, and is never merged away.
+/// A range that starts where the previous one ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Run(u64);
+pub struct Run {
+    end: usize,
+    holding: Holding,
+    /// Its end is a split between independent views, and is never merged away.
+    pinned: bool,
+}
 
 impl Run {
     #[inline]
-    fn new(end: u64, holding: Holding, pinned: bool) -> Self {
-        Self(end << 4 | u64::from(pinned) << 3 | holding as u64)
-    }
-
-    #[inline]
-    fn end(self) -> u64 {
-        self.0 >> 4
-    }
-
-    #[inline]
-    fn pinned(self) -> bool {
-        self.0 & 8 != 0
-    }
-
-    #[inline]
-    fn holding(self) -> Holding {
-        Holding::ALL[(self.0 & 7) as usize]
+    fn new(end: usize, holding: Holding, pinned: bool) -> Self {
+        Self { end, holding, pinned }
     }
 
     /// Whether a following range that holds `next` would be part of this one.
     fn continues_as(self, next: Holding) -> bool {
-        !self.pinned() && self.holding() == next
+        !self.pinned && self.holding == next
     }
 }
 
@@ -59,7 +44,7 @@ impl<L: List<Run>> Runs<L> {
     pub const EMPTY: Self = Self { list: L::EMPTY, pins: 0 };
 
     #[inline]
-    pub fn reset(&mut self, len: u64, holding: Holding) {
+    pub fn reset(&mut self, len: usize, holding: Holding) {
         self.pins = 0;
         self.list.truncate(0);
         self.list.push(Run::new(len, holding, false));
@@ -70,9 +55,9 @@ impl<L: List<Run>> Runs<L> {
     pub fn within(&self, bytes: Bytes) -> impl Iterator<Item = (Bytes, Holding)> {
         let mut start = bytes.start;
         self.list.iter().skip(self.index_of(start)).map_while(move |run| {
-            let part = Bytes::new(start, run.end().min(bytes.end));
+            let part = Bytes::new(start, run.end.min(bytes.end));
             start = part.end;
-            (!part.is_empty()).then(|| (part, run.holding()))
+            (!part.is_empty()).then_some((part, run.holding))
         })
     }
 
@@ -80,7 +65,7 @@ impl<L: List<Run>> Runs<L> {
     #[inline]
     pub fn all(&self, bytes: Bytes, holding: Holding) -> bool {
         let run = self.list.get(self.index_of(bytes.start));
-        run.is_some_and(|run| run.holding() == holding && bytes.end <= run.end())
+        run.is_some_and(|run| run.holding == holding && bytes.end <= run.end)
     }
 
     /// The least widening of `bytes` that can be set to `holding` in the slots that are left.
@@ -93,7 +78,7 @@ impl<L: List<Run>> Runs<L> {
         }
         let widest = Bytes::new(
             self.start_of(self.index_of(bytes.start)),
-            self.list[self.index_of(bytes.end - 1)].end(),
+            self.list[self.index_of(bytes.end - 1)].end,
         );
         let left = Bytes::new(widest.start, bytes.end);
         let right = Bytes::new(bytes.start, widest.end);
@@ -123,11 +108,11 @@ impl<L: List<Run>> Runs<L> {
     }
 
     /// Pins a boundary strictly inside the buffer, unless that needs a slot and there is none.
-    pub fn pin(&mut self, at: u64) -> bool {
+    pub fn pin(&mut self, at: usize) -> bool {
         let index = self.index_of(at - 1);
         let run = self.list[index];
-        let pinned = Run::new(at, run.holding(), true);
-        if run.end() == at {
+        let pinned = Run::new(at, run.holding, true);
+        if run.end == at {
             self.list[index] = pinned;
         } else if self.list.spare() > 0 {
             self.list.insert(index, pinned);
@@ -149,11 +134,11 @@ impl<L: List<Run>> Runs<L> {
         let first = self.index_of(scope.start);
         let (mut kept, mut next) = (first, first);
         while let Some(&[run, after]) = self.list.get(next..next + 2)
-            && run.end() < scope.end
+            && run.end < scope.end
         {
-            self.pins -= u32::from(run.pinned());
-            if run.holding() != after.holding() {
-                self.list[kept] = Run::new(run.end(), run.holding(), false);
+            self.pins -= u32::from(run.pinned);
+            if run.holding != after.holding {
+                self.list[kept] = Run::new(run.end, run.holding, false);
                 kept += 1;
             }
             next += 1;
@@ -163,31 +148,30 @@ impl<L: List<Run>> Runs<L> {
         }
     }
 
-    pub fn validate(&self, len: u64, granule: Align) -> Result<(), &'static str> {
-        if self.list.last().map(|run| run.end()) != Some(len) {
+    pub fn validate(&self, len: usize, granule: Align) -> Result<(), &'static str> {
+        if self.list.last().map(|run| run.end) != Some(len) {
             return Err("a buffer's ranges end where it does");
         }
         for (run, next) in self.list.iter().zip(&self.list[1..]) {
-            if run.end() == 0 || run.end() >= next.end() || !granule.divides(run.end()) {
+            if run.end == 0 || run.end >= next.end || !granule.divides(run.end as u64) {
                 return Err("a buffer's ranges are whole granules, in order");
             }
-            if run.continues_as(next.holding()) {
+            if run.continues_as(next.holding) {
                 return Err("neighbouring ranges in one state are merged");
             }
         }
-        match self.list.iter().filter(|run| run.pinned()).count() == self.pins as usize {
+        match self.list.iter().filter(|run| run.pinned).count() == self.pins as usize {
             true => Ok(()),
             false => Err("a buffer's splits are counted"),
         }
     }
 
-    #[inline]
-    fn index_of(&self, byte: u64) -> usize {
-        self.list.partition_point(|run| run.end() <= byte)
+    fn index_of(&self, byte: usize) -> usize {
+        self.list.partition_point(|run| run.end <= byte)
     }
 
-    fn start_of(&self, index: usize) -> u64 {
-        self.before(index).map_or(0, Run::end)
+    fn start_of(&self, index: usize) -> usize {
+        self.before(index).map_or(0, |run| run.end)
     }
 
     fn before(&self, index: usize) -> Option<Run> {
@@ -201,18 +185,18 @@ impl<L: List<Run>> Runs<L> {
 
         if self.start_of(first) < bytes.start {
             edit.new[0] =
-                (head.holding() != holding).then(|| Run::new(bytes.start, head.holding(), false));
+                (head.holding != holding).then(|| Run::new(bytes.start, head.holding, false));
         } else if self.before(first).is_some_and(|run| run.continues_as(holding)) {
             edit.old.start -= 1;
         }
 
-        if bytes.end < tail.end() {
-            edit.new[1] = (tail.holding() != holding).then(|| Run::new(bytes.end, holding, false));
+        if bytes.end < tail.end {
+            edit.new[1] = (tail.holding != holding).then(|| Run::new(bytes.end, holding, false));
             edit.new[2] = Some(tail);
         } else {
-            let mut set = Run::new(bytes.end, holding, tail.pinned());
+            let mut set = Run::new(bytes.end, holding, tail.pinned);
             if let Some(&next) = self.list.get(last + 1)
-                && set.continues_as(next.holding())
+                && set.continues_as(next.holding)
             {
                 set = next;
                 edit.old.end += 1;

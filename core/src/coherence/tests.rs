@@ -4,8 +4,8 @@ use std::vec::Vec;
 
 use super::*;
 
-const GRANULE: u64 = 4;
-const LEN: u64 = 38;
+const GRANULE: usize = 4;
+const LEN: usize = 38;
 const SHARINGS: [Sharing; 4] =
     [Sharing::Coherent, Sharing::Maintained, Sharing::Mirrored, Sharing::Exclusive];
 
@@ -20,17 +20,20 @@ struct Machine<const SLOTS: usize> {
 impl<const SLOTS: usize> Machine<SLOTS> {
     fn new(sharing: Sharing, zeroed: bool) -> Self {
         let mut state = Coherence::EMPTY;
-        let layout =
-            Layout { sharing, granule: Align::at_least(GRANULE), len: LEN, device_fills: true };
+        let layout = Layout {
+            sharing,
+            granule: Align::at_least(GRANULE as u64),
+            len: LEN,
+            device_fills: true,
+        };
         state.reset(layout, zeroed);
-        let junk = |junk| std::vec![junk; LEN as usize];
+        let junk = |junk| std::vec![junk; LEN];
         Self { state, copies: [junk(u32::MAX), junk(u32::MAX - 1)], steps: Vec::new() }
     }
 
     fn side(&mut self, side: Side, bytes: Bytes) -> &mut [u32] {
         let two = matches!(self.state.layout.sharing, Sharing::Maintained | Sharing::Mirrored);
-        &mut self.copies[usize::from(two && side == Side::Device)]
-            [bytes.start as usize..bytes.end as usize]
+        &mut self.copies[usize::from(two && side == Side::Device)][bytes.start..bytes.end]
     }
 
     fn access(&mut self, side: Side, mode: Mode, bytes: Bytes) -> &mut [u32] {
@@ -71,26 +74,26 @@ fn random_program<const SLOTS: usize>(sharing: Sharing, seed: u64) {
     let mut rng = fastrand::Rng::with_seed(seed);
     let zeroed = rng.bool();
     let mut machine = Machine::<SLOTS>::new(sharing, zeroed);
-    let mut expected = std::vec![zeroed.then_some(0); LEN as usize];
+    let mut expected = std::vec![zeroed.then_some(0); LEN];
     let mut scopes = std::vec![machine.state.whole()];
     for stamp in 1..60 {
         if rng.u8(..8) == 0 {
             scopes = std::vec![machine.state.whole()];
             machine.state.rejoin(scopes[0]);
-            let at = rng.u64(1..=LEN / GRANULE) * GRANULE;
+            let at = rng.usize(1..=LEN / GRANULE) * GRANULE;
             if rng.bool() && machine.state.split(at) {
                 scopes = std::vec![Bytes::new(0, at), Bytes::new(at, LEN)];
             }
         }
         let scope = scopes[rng.usize(..scopes.len())];
-        let start = rng.u64(scope.start..scope.end);
-        let bytes = Bytes::new(start, rng.u64(start + 1..=scope.end));
+        let start = rng.usize(scope.start..scope.end);
+        let bytes = Bytes::new(start, rng.usize(start + 1..=scope.end));
         let side = [Side::Host, Side::Device][rng.usize(..2)];
         let mode = [Mode::Read, Mode::Write, Mode::Overwrite][rng.usize(..3)];
 
         machine.steps.clear();
         let seen = machine.access(side, mode, bytes);
-        for (seen, expected) in seen.iter_mut().zip(&mut expected[start as usize..]) {
+        for (seen, expected) in seen.iter_mut().zip(&mut expected[start..]) {
             if mode != Mode::Overwrite {
                 assert_eq!(*seen, *expected.get_or_insert(*seen), "{sharing} seed {seed}");
             }
@@ -98,7 +101,8 @@ fn random_program<const SLOTS: usize>(sharing: Sharing, seed: u64) {
                 (*seen, *expected) = (stamp, Some(stamp));
             }
         }
-        let reach = if SLOTS > 12 { bytes.outward(Align::at_least(GRANULE), LEN) } else { scope };
+        let reach =
+            if SLOTS > 12 { bytes.outward(Align::at_least(GRANULE as u64), LEN) } else { scope };
         let is_handover = |step| matches!(step, Step::HandOver | Step::TakeBack);
         assert!(
             machine.steps.iter().all(|&(step, bytes)| is_handover(step) || reach.covers(bytes))

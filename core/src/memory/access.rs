@@ -32,23 +32,23 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn whole(record: RecordId, len: u64) -> Self {
+    pub fn whole(record: RecordId, len: usize) -> Self {
         let bytes = Bytes::new(0, len);
         Self { record, bytes, scope: bytes, unique: false }
     }
 
-    pub fn len(&self) -> u64 {
+    pub fn len(&self) -> usize {
         self.bytes.len()
     }
 
     /// The `len` bytes that start `offset` bytes in, which lie within this window.
-    pub fn part(self, offset: u64, len: u64) -> Self {
+    pub fn part(self, offset: usize, len: usize) -> Self {
         let start = self.bytes.start + offset;
         self.narrowed(Bytes::new(start, start + len))
     }
 
     /// All but the first `offset` bytes.
-    pub fn after(self, offset: u64) -> Self {
+    pub fn after(self, offset: usize) -> Self {
         self.part(offset, self.len() - offset)
     }
 
@@ -141,22 +141,20 @@ pub struct Request {
     pub len: u64,
     pub options: Options,
     pub purpose: Purpose,
-    /// The queue that will use it first, which lets it take a block whose free is pending.
-    pub queue: Option<QueueId>,
 }
 
 impl Request {
-    pub fn user(len: u64, options: Options, queue: Option<QueueId>) -> Self {
-        Self { len, options, purpose: Purpose::User, queue }
+    pub fn user(len: u64, options: Options) -> Self {
+        Self { len, options, purpose: Purpose::User }
     }
 
-    pub fn staging(len: u64, align: Align) -> Self {
+    pub fn staging(len: usize, align: Align) -> Self {
         let options = Options::pinned().align(align).unspecified();
-        Self { len, options, purpose: Purpose::Staging, queue: None }
+        Self { len: len as u64, options, purpose: Purpose::Staging }
     }
 
-    pub fn scratch(len: u64) -> Self {
+    pub fn scratch(len: usize) -> Self {
         let options = Options::device_only().unspecified();
-        Self { len, options, purpose: Purpose::Scratch, queue: None }
+        Self { len: len as u64, options, purpose: Purpose::Scratch }
     }
 }

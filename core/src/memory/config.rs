@@ -12,7 +12,7 @@ pub struct Config {
     region_size: Option<u64>,
     pub(super) granule: Align,
     pub(super) split_granule: Align,
-    pub(super) staging_chunk: u64,
+    pub(super) staging_chunk: usize,
 }
 
 impl Config {
@@ -51,10 +51,12 @@ impl Config {
         self
     }
 
-    /// The unit in which stale bytes are tracked; by default 256 B. Maintained memory always uses
+    /// The unit in which stale bytes are tracked; by default 256 B, and at most 1 GiB.
+    /// Maintained memory always uses
     /// its cache line.
     pub const fn granule(mut self, granule: Align) -> Self {
-        self.granule = granule;
+        const LARGEST: Align = Align::at_least(1 << 30);
+        self.granule = if granule.bytes() < LARGEST.bytes() { granule } else { LARGEST };
         self
     }
 
@@ -68,7 +70,7 @@ impl Config {
     /// The size of the two chunks through which a copy reaches memory that has no host half; by
     /// default 1 MiB. Smaller ones are used where there is no room for these.
     pub const fn staging_chunk(mut self, bytes: u64) -> Self {
-        self.staging_chunk = bytes;
+        self.staging_chunk = if bytes < usize::MAX as u64 { bytes as usize } else { usize::MAX };
         self
     }
 

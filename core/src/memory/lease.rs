@@ -8,6 +8,9 @@ use crate::Result;
 use crate::backend::{Fault, FaultKind};
 use crate::coherence::Mode;
 
+pub const NO_HOST_POINTER: Fault =
+    Fault::new(FaultKind::Failed, "mapping").because("the region has no host pointer", 0);
+
 /// Bytes that are current on the host, and that no device work conflicts with.
 ///
 /// It must not outlive the borrow that its [`Window`] stands for.
@@ -36,16 +39,13 @@ impl<'a, H: Backed> Lease<'a, H> {
     ) -> Result<Self> {
         let grant = engine(handle).acquire(&Access::host(window, mode, work), patience)?;
         let holder = grant.leased.then_some((handle, window.record));
-        // What the host can see fits in a `usize`: allocation refuses anything longer.
         let lease = Self {
             start: grant.place.host.unwrap_or(NonNull::dangling()),
-            len: window.len() as usize,
+            len: window.len(),
             holder,
         };
         if grant.place.host.is_none() && lease.len > 0 {
-            return Err(Fault::new(FaultKind::Failed, "mapping")
-                .because("the region has no host pointer", 0)
-                .into());
+            return Err(NO_HOST_POINTER.into());
         }
         Ok(lease)
     }

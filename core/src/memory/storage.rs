@@ -1,5 +1,8 @@
 //! Where a memory keeps its tables.
 
+use core::marker::PhantomData;
+
+use crate::backend::{Backend, Lacks};
 use crate::list::List;
 use crate::pool::Slot;
 
@@ -17,6 +20,39 @@ pub trait Tables: 'static {
     type Prefetches<T: Send>: List<T>;
     type Slots: Slots;
     const RANGES: usize;
+}
+
+/// The tables of one memory, and what its backend is known at compile time to have.
+pub trait Build: Tables {
+    fn has(ability: Lacks) -> bool;
+
+    fn copies() -> bool {
+        Self::has(Lacks::COPY_ENGINE)
+    }
+
+    fn grows() -> bool {
+        Self::has(Lacks::GROWTH)
+    }
+}
+
+pub struct Built<S, B>(PhantomData<fn() -> (S, B)>);
+
+impl<S: Tables, B: Backend> Tables for Built<S, B> {
+    type Buffers<T: Send> = S::Buffers<T>;
+    type Regions<T: Send> = S::Regions<T>;
+    type Ranges<T: Send> = S::Ranges<T>;
+    type Queues<T: Send> = S::Queues<T>;
+    type Heaps<T: Send> = S::Heaps<T>;
+    type Prefetches<T: Send> = S::Prefetches<T>;
+    type Slots = S::Slots;
+    const RANGES: usize = S::RANGES;
+}
+
+impl<S: Tables, B: Backend> Build for Built<S, B> {
+    #[inline(always)]
+    fn has(ability: Lacks) -> bool {
+        !B::lacks().contains(ability)
+    }
 }
 
 /// The metadata of one pool.

@@ -4,7 +4,7 @@
 use core::cell::UnsafeCell;
 use core::ptr::NonNull;
 
-use hetmem::backend::{Backend, Device, Fault, Heap, Place};
+use hetmem::backend::{Backend, Device, Fault, Heap, Lacks, Place};
 use hetmem::{Align, Intent, Sharing};
 
 const BYTES: usize = 4096;
@@ -36,6 +36,10 @@ impl Sram {
 // SAFETY: the description is constant, the one region is initialised, static and this value's
 // alone, and no work is ever pending.
 unsafe impl Backend for Sram {
+    fn lacks() -> Lacks {
+        Lacks::all()
+    }
+
     fn device(&self) -> Device<'_> {
         Device::new("sram", "on-chip SRAM", BYTES as u64)
     }

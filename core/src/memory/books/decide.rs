@@ -4,51 +4,59 @@ use core::ptr::NonNull;
 
 use super::uses::{Phase, Submitter, Touch, Use};
 use super::{Blocker, Books, Record, RecordId};
-use crate::backend::{Destination, Peer, Place, QueueId};
-use crate::bytes::Bytes;
+use crate::backend::{Fault, Place, QueueId};
+use crate::bytes::{self, Bytes};
 use crate::coherence::{Change, Mode, Plan, Step};
 use crate::memory::access::Grant;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 use crate::memory::{Access, Ticket, Window, Work};
-use crate::{Align, Busy, Error, Intent, Result, Sharing, Side, Table};
+use crate::{Align, Busy, Error, Intent, Result, Side, Table};
+
+const NO_ENGINE: Error = Error::Backend(Fault::unsupported("copying"));
 
 /// What the engine does before it asks again.
 #[derive(Clone, Copy, Debug)]
-pub enum Action<'a> {
-    Done(Grant),
+pub enum Action {
+    /// Nothing more: the grant is ready.
+    Done,
     /// Nothing: the books made progress, and only want the lock to be free for a moment.
     Again,
+    /// Someone else has the claim.
+    GiveWay,
     MakeHostHalf {
-        len: u64,
+        len: usize,
         align: Align,
     },
     /// Fence, order after or wait for earlier work. A queue may be ordered if one is named.
     Settle(Blocker, Option<QueueId>),
-    /// The buffer is claimed: carry this out, then call [`Books::finish`].
-    Perform(Job<'a>),
+    /// The buffer is claimed: carry out the step, or else the access's own work, and then call
+    /// [`Books::finish`].
+    Perform(Option<Step>),
 }
 
-/// A backend call or a host write, with every address worked out.
+/// What an access has got so far.
 #[derive(Clone, Copy, Debug)]
-pub enum Task<'a> {
-    Copy { to: Place, from: Place },
-    Fill { to: Place, pattern: &'a [u8] },
-    CopyFromPeer { to: Place, from: Peer<'a> },
-    Migrate(Place, Destination),
-    ZeroHost(Place),
-    Clean(Place),
-    Invalidate(Place),
-    HandOver(Place),
-    TakeBack(Place),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Job<'a> {
-    pub task: Task<'a>,
+pub struct Progress {
+    /// During a step, its place is the step's first byte on the device, or the region that changes hands.
+    pub grant: Grant,
+    /// The step's first byte on the host.
+    pub host: Place,
+    /// How many bytes the step or the work covers.
     pub len: u64,
-    /// The access's result, if this is its own work and not a step towards it.
-    pub grant: Option<Grant>,
+    /// What to apply once that has been submitted.
     change: Option<Change>,
+    /// The access's own transfers that have no fence yet; consecutive ones share one.
+    pub steps: Option<Ticket>,
+}
+
+impl Progress {
+    pub const NONE: Self = Self {
+        grant: Grant { place: Place::new(0, 0), ticket: None, leased: false, transferred: false },
+        host: Place::new(0, 0),
+        len: 0,
+        change: None,
+        steps: None,
+    };
 }
 
 /// What some work is about to do to a buffer.
@@ -60,14 +68,9 @@ struct Footprint {
     queued: Option<Phase>,
 }
 
-impl<S: Tables> Books<S> {
-    /// `steps` is the access's own transfers that have no fence yet; consecutive ones share one.
+impl<S: Build> Books<S> {
     #[inline]
-    pub fn decide<'a>(
-        &mut self,
-        access: &Access<'a>,
-        steps: &mut Option<Ticket>,
-    ) -> Result<Action<'a>> {
+    pub fn decide(&mut self, access: &Access<'_>, progress: &mut Progress) -> Result<Action> {
         self.alive()?;
         let Access { window, side, mode, work, .. } = *access;
         let record = &mut self.records[window.record.index()];
@@ -78,16 +81,14 @@ impl<S: Tables> Books<S> {
             return Err(Error::DeviceOnly);
         }
         if window.bytes.is_empty() {
-            return Ok(Action::Done(Grant {
-                place: Place::new(record.heap, 0),
-                ticket: None,
-                leased: false,
-                transferred: false,
-            }));
+            progress.grant.place.heap = record.heap;
+            return Ok(Action::Done);
         }
         if side == Side::Host && record.is_mirrored() && record.host_half.is_none() {
             return match mode {
-                Mode::Mark { .. } => Err(Error::WouldLoseData { side, offset: window.bytes.start }),
+                Mode::Mark { .. } => {
+                    Err(Error::WouldLoseData { side, offset: window.bytes.start as u64 })
+                }
                 _ => Ok(Action::MakeHostHalf {
                     len: record.coherence.layout().len,
                     align: record.align,
@@ -103,47 +104,58 @@ impl<S: Tables> Books<S> {
         }
         let plan = record.coherence.plan(side, mode, window.bytes);
         // Whoever has the claim writes only stale bytes, so current ones can be read meanwhile.
-        let harmless = side == Side::Host && mode == Mode::Read && plan == Plan::Ready(None);
-        if record.claimed && !(harmless && record.sharing() != Sharing::Exclusive) {
-            return Err(Error::Busy(Busy::Contended));
+        let harmless = side == Side::Host
+            && mode == Mode::Read
+            && plan == Plan::Ready(None)
+            && !record.is_exclusive();
+        if record.claimed && !harmless {
+            return Ok(Action::GiveWay);
         }
         record.uses.prune(&self.timelines);
 
         let continues =
             matches!(plan, Plan::Prepare(Change { step: Some(step), .. }) if is_queued(step));
-        if !continues && let Some(ticket) = steps.take() {
+        if S::copies()
+            && !continues
+            && let Some(ticket) = progress.steps.take()
+        {
             return Ok(Action::Settle(Blocker::Open(ticket), None));
         }
         match plan {
-            Plan::Ready(change) => self.begin_work(access, change),
-            Plan::Prepare(change) => self.begin_step(access, change, steps),
-            Plan::WouldLose(offset) => Err(Error::WouldLoseData { side, offset }),
+            Plan::Ready(change) => self.begin_work(access, change, progress),
+            Plan::Prepare(change) => self.begin_step(access, change, progress),
+            Plan::WouldLose(offset) => Err(Error::WouldLoseData { side, offset: offset as u64 }),
             Plan::NoRoom => Err(Error::TableFull(Table::Ranges)),
         }
     }
 
-    /// Ends the claim. `outcome` is absent if the job failed, and holds any new host pointer.
+    /// Ends the claim. `outcome` is absent if the step or work failed, and holds any new host pointer.
     pub fn finish(
         &mut self,
         access: &Access<'_>,
-        job: &Job<'_>,
+        progress: &Progress,
         outcome: Option<Option<NonNull<u8>>>,
     ) {
         let id = access.window.record;
         let record = &mut self.records[id.index()];
         record.claimed = false;
         let Some(host) = outcome else { return };
-        if let Some(change) = job.change {
+        if let Some(change) = progress.change {
             record.coherence.apply(change);
+        }
+        if !S::copies() {
+            return;
         }
         if let Some((host, site)) = host.zip(record.site) {
             self.regions.around(&site).0.host = Some(host);
         }
 
-        record.transferred |=
-            matches!(job.change, Some(Change { step: Some(Step::Upload | Step::Download), .. }));
+        record.transferred |= matches!(
+            progress.change,
+            Some(Change { step: Some(Step::Upload | Step::Download), .. })
+        );
         let mirrored = record.is_mirrored();
-        let moved = match (job.change.and_then(|change| change.step), access.work) {
+        let moved = match (progress.change.and_then(|change| change.step), access.work) {
             (Some(Step::Upload), _) => Some((id, Side::Device)),
             (Some(Step::Download), _) => Some((id, Side::Host)),
             (None, Work::Copy { source, .. }) => {
@@ -156,8 +168,8 @@ impl<S: Tables> Books<S> {
             _ => None,
         };
         if let Some((id, to)) = moved {
-            self.record(id).transfers.count(to, job.len);
-            self.transfers.count(to, job.len);
+            self.record(id).transfers.count(to, progress.len);
+            self.transfers.count(to, progress.len);
         }
     }
 
@@ -169,7 +181,7 @@ impl<S: Tables> Books<S> {
     }
 
     /// Keeps a boundary at `at` for a split of the window's scope.
-    pub fn split(&mut self, window: &Window, at: u64) -> Result<()> {
+    pub fn split(&mut self, window: &Window, at: usize) -> Result<()> {
         self.alive()?;
         let record = self.record(window.record);
         if record.claimed {
@@ -181,27 +193,28 @@ impl<S: Tables> Books<S> {
 
     /// Where `side` sees a byte of a buffer that is not empty.
     #[inline]
-    pub fn place_of(&mut self, id: RecordId, side: Side, offset: u64) -> Place {
+    pub fn place_of(&mut self, id: RecordId, side: Side, offset: usize) -> Place {
         let record = &self.records[id.index()];
         let copy = record
-            .host_half
+            .host_half()
             .filter(|_| side == Side::Host)
             .map_or(record, |half| &self.records[half.index()]);
         copy.site
             .as_ref()
-            .map_or(Place::new(record.heap, 0), |site| self.regions.place(site).at(offset))
+            .map_or(Place::new(record.heap, 0), |site| self.regions.place(site).at(offset as u64))
     }
 
     /// The bytes are current: the access itself can begin, once earlier work allows.
     #[inline]
-    fn begin_work<'a>(
+    fn begin_work(
         &mut self,
-        access: &Access<'a>,
+        access: &Access<'_>,
         change: Option<Change>,
-    ) -> Result<Action<'a>> {
+        progress: &mut Progress,
+    ) -> Result<Action> {
         let Access { window, side, mode, work, .. } = *access;
         let record = self.record(window.record);
-        let (mirrored, exclusive) = (record.is_mirrored(), record.sharing() == Sharing::Exclusive);
+        let (mirrored, exclusive) = (record.is_mirrored(), record.is_exclusive());
         let mut footprint = Footprint {
             bytes: window.bytes,
             touch: Touch::new(side, mode != Mode::Read, mirrored),
@@ -210,6 +223,7 @@ impl<S: Tables> Books<S> {
         match work {
             Work::Slice | Work::HostBytes | Work::Arrive => {}
             Work::Guard => footprint.queued = Some(Phase::Guarded),
+            _ if !S::copies() => return Err(NO_ENGINE),
             Work::Fill(_) | Work::Copy { .. } | Work::CopyFromPeer(_) => {
                 footprint.queued = Some(Phase::Submitted)
             }
@@ -225,59 +239,62 @@ impl<S: Tables> Books<S> {
                 };
             }
         }
-        let mut ticket = None;
-        if let Some(first) = self.admit(access, footprint, &mut ticket)? {
+        let grant = &mut progress.grant;
+        if let Some(first) = self.admit(access, footprint, &mut grant.ticket)? {
             return Ok(first);
         }
 
-        let place = self.place_of(window.record, side, window.bytes.start);
+        grant.place = self.place_of(window.record, side, window.bytes.start);
         let record = &mut self.records[window.record.index()];
-        let leased = exclusive && matches!(work, Work::Slice | Work::HostBytes);
-        let transferred = core::mem::take(&mut record.transferred);
-        let grant = Grant { place, ticket, leased, transferred };
-        record.leases = record.leases.saturating_add(u32::from(leased));
+        grant.leased = exclusive && matches!(work, Work::Slice | Work::HostBytes);
+        grant.transferred = core::mem::take(&mut record.transferred);
+        record.leases = record.leases.saturating_add(u32::from(grant.leased));
         record.seen[side as usize] = true;
-        if !matches!(work, Work::Arrive | Work::DropHostHalf | Work::Transfer | Work::Migrate(_)) {
-            self.prefetches.score(record, side, window.bytes, transferred);
+        if S::copies()
+            && !matches!(
+                work,
+                Work::Arrive | Work::DropHostHalf | Work::Transfer | Work::Migrate(_)
+            )
+        {
+            self.prefetches.score(record, side, window.bytes, grant.transferred);
         }
         if !matches!(work, Work::Migrate(_)) {
             record.last_side = side;
         }
-        let task = match work {
-            Work::Fill(pattern) => Task::Fill { to: place, pattern },
-            Work::Copy { from, .. } => Task::Copy { to: place, from },
-            Work::CopyFromPeer(from) => Task::CopyFromPeer { to: place, from },
-            Work::Migrate(to) => Task::Migrate(place, to),
-            _ => {
-                if let Some(change) = change {
-                    record.coherence.apply(change);
-                }
-                if matches!(work, Work::DropHostHalf)
-                    && let Some(half) = record.host_half.take()
-                {
-                    record.seen[Side::Host as usize] = false;
-                    self.free(half);
-                }
-                return Ok(Action::Done(grant));
-            }
-        };
-        // The old contents are given up only once the new ones are sure to come.
-        record.claimed = true;
-        Ok(Action::Perform(Job { task, len: window.len(), grant: Some(grant), change }))
+        if footprint.queued == Some(Phase::Submitted) {
+            // The old contents are given up only once the new ones are sure to come.
+            record.claimed = true;
+            (progress.len, progress.change) = (window.len() as u64, change);
+            return Ok(Action::Perform(None));
+        }
+        if let Some(change) = change {
+            record.coherence.apply(change);
+        }
+        if S::copies()
+            && matches!(work, Work::DropHostHalf)
+            && let Some(half) = record.host_half.take()
+        {
+            record.seen[Side::Host as usize] = false;
+            self.free(half);
+        }
+        Ok(Action::Done)
     }
 
-    fn begin_step<'a>(
+    fn begin_step(
         &mut self,
-        access: &Access<'a>,
+        access: &Access<'_>,
         change: Change,
-        steps: &mut Option<Ticket>,
-    ) -> Result<Action<'a>> {
+        progress: &mut Progress,
+    ) -> Result<Action> {
         let Access { window, .. } = *access;
         let record = self.record(window.record);
         let Some(step) = change.step else {
             record.coherence.apply(change);
             return Ok(Action::Again);
         };
+        if !S::copies() && !matches!(step, Step::Clean | Step::Invalidate | Step::ZeroHost) {
+            return Err(NO_ENGINE);
+        }
         if step == Step::HandOver {
             if window.unique && window.scope == record.coherence.whole() {
                 record.leases = 0;
@@ -301,43 +318,43 @@ impl<S: Tables> Books<S> {
             Step::ZeroDevice | Step::HandOver => writes(Side::Device),
         };
         let queued = is_queued(step).then_some(Phase::Submitted);
-        if let Some(first) =
-            self.admit(access, Footprint { bytes: change.bytes, touch, queued }, steps)?
-        {
+        if let Some(first) = self.admit(
+            access,
+            Footprint { bytes: change.bytes, touch, queued },
+            &mut progress.steps,
+        )? {
             return Ok(first);
         }
 
-        let host = self.place_of(window.record, Side::Host, change.bytes.start);
-        let device = self.place_of(window.record, Side::Device, change.bytes.start);
-        let len = change.bytes.len();
-        let lines = granule.ceil(len).unwrap_or(len);
-        let (region, size) = site.map_or((device, len), |site| {
-            let (region, size) = self.regions.around(&site);
-            (*region, size)
-        });
-        let (task, len) = match step {
-            Step::Upload => (Task::Copy { to: device, from: host }, len),
-            Step::Download => (Task::Copy { to: host, from: device }, len),
-            Step::Clean => (Task::Clean(host), lines),
-            Step::Invalidate => (Task::Invalidate(host), lines),
-            Step::ZeroHost => (Task::ZeroHost(host), len),
-            Step::ZeroDevice => (Task::Fill { to: device, pattern: &[0] }, len),
-            Step::HandOver => (Task::HandOver(region), size),
-            Step::TakeBack => (Task::TakeBack(region), size),
-        };
+        progress.host = self.place_of(window.record, Side::Host, change.bytes.start);
+        (progress.len, progress.change) = (change.bytes.len() as u64, Some(change));
+        match (step, site) {
+            (Step::Clean | Step::Invalidate, _) => {
+                progress.len = bytes::ceil(change.bytes.len(), granule) as u64
+            }
+            (Step::ZeroHost, _) => {}
+            (Step::HandOver | Step::TakeBack, Some(site)) => {
+                let (region, size) = self.regions.around(&site);
+                (progress.grant.place, progress.len) = (*region, size);
+            }
+            _ => {
+                progress.grant.place =
+                    self.place_of(window.record, Side::Device, change.bytes.start)
+            }
+        }
         self.record(window.record).claimed = true;
-        Ok(Action::Perform(Job { task, len, grant: None, change: Some(change) }))
+        Ok(Action::Perform(Some(step)))
     }
 
     /// Says what must be settled before some work. If nothing must and the work is queued, its
     /// range is opened under `ticket`, or added to the one that is there.
     #[inline]
-    fn admit<'a>(
+    fn admit(
         &mut self,
-        access: &Access<'a>,
+        access: &Access<'_>,
         work: Footprint,
         ticket: &mut Option<Ticket>,
-    ) -> Result<Option<Action<'a>>> {
+    ) -> Result<Option<Action>> {
         let (id, queue) = (access.window.record, access.queue);
         let Record { uses, claimed, .. } = &mut self.records[id.index()];
         let by =
@@ -348,7 +365,7 @@ impl<S: Tables> Books<S> {
             }
             // Claimed work may not have been submitted yet, so a fence now could come before it.
             if *claimed && earlier.phase != Phase::Fenced {
-                return Err(Error::Busy(Busy::Contended));
+                return Ok(Some(Action::GiveWay));
             }
             // The built-in queues serve every thread, so they never wait for anyone's work.
             let ordering = by.filter(|by| by.serial != 0).map(|by| by.queue);
@@ -360,7 +377,9 @@ impl<S: Tables> Books<S> {
 
         self.serial += 1;
         let new = Ticket { record: id, queue, number: self.serial };
-        if !ticket.is_some_and(|old| uses.extend(old.number, new.number, work.bytes, work.touch)) {
+        if !ticket.is_some_and(|old| {
+            S::copies() && uses.extend(old.number, new.number, work.bytes, work.touch)
+        }) {
             if !uses.open(new, work.bytes, work.touch, phase) {
                 let oldest = uses.all().iter().find(|earlier| !may_be_guarded(earlier, access));
                 let oldest = oldest.ok_or(Error::TableFull(Table::Ranges))?;

@@ -6,10 +6,10 @@ use super::regions::{Import, Spent};
 use super::{Books, Need, RecordId};
 use crate::backend::{Mark, Place};
 use crate::coherence::Layout;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 use crate::{Align, Error, Flags, Result, Side, Table};
 
-impl<S: Tables> Books<S> {
+impl<S: Build> Books<S> {
     /// Enters memory that the backend has imported, and that the device last wrote if `ready`.
     /// The import is taken only on success, so that no owner is dropped under the lock.
     pub fn import(
@@ -23,7 +23,8 @@ impl<S: Tables> Books<S> {
         if !self.has_spare_record() {
             return Err(Error::TableFull(Table::Buffers));
         }
-        let site = self.regions.add_foreign(need.heap.budget, place, need.layout.len, import)?;
+        let site =
+            self.regions.add_foreign(need.heap.budget, place, need.layout.len as u64, import)?;
         let id = self.enter(need, Some(site));
         let record = self.record(id);
         let writer =
@@ -49,7 +50,7 @@ impl<S: Tables> Books<S> {
         place: Place,
         import: &mut Option<Import>,
     ) -> Result<()> {
-        let len = self.record(id).coherence.layout().len;
+        let len = self.record(id).coherence.layout().len as u64;
         let site = self.regions.add_foreign(crate::backend::Budget::Device, place, len, import)?;
         let record = self.record(id);
         record.stands_in_for = Some(site.region());

@@ -7,7 +7,7 @@ use crate::backend::{Fault, Heap, Place, QueueId};
 use crate::coherence::Layout;
 use crate::list::List;
 use crate::memory::Ticket;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 use crate::{Align, Cause, Error, Flags, Intent, Shortage, Side, Table, Transfers};
 
 /// This many frees may be pending before an allocation that has room looks for finished ones.
@@ -31,13 +31,17 @@ pub struct Need<'a> {
 }
 
 impl Need<'_> {
-    pub fn is_dedicated(&self) -> bool {
-        self.flags.contains(Flags::DEDICATED)
+    pub fn is_fixed<S: Build>(&self) -> bool {
+        !S::grows() || self.heap.fixed
+    }
+
+    pub fn is_dedicated<S: Build>(&self) -> bool {
+        S::grows() && self.flags.contains(Flags::DEDICATED)
     }
 
     /// The smallest region that holds the block wherever the backend puts it.
-    pub fn least_region(&self) -> u64 {
-        if self.heap.fixed {
+    pub fn least_region<S: Build>(&self) -> u64 {
+        if self.is_fixed::<S>() {
             return self.heap.largest_region;
         }
         self.size + self.align.bytes().saturating_sub(self.heap.align.bytes())
@@ -53,17 +57,6 @@ pub enum Miss {
     Refused,
     /// Someone else is obtaining or releasing a region.
     Contended,
-    /// There may be room, but finished frees or abandoned regions are piling up.
-    Untidy,
-}
-
-/// Which blocks an allocation may take.
-#[derive(Clone, Copy, Debug)]
-pub struct Reuse {
-    /// It may take a pending block: first one that only this queue is using, and at last any.
-    pub queue: Option<QueueId>,
-    /// It tidies up first, if that is due.
-    pub tidy: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -100,13 +93,13 @@ impl Chain {
     pub const EMPTY: Self = Self { first: None, last: None, len: 0 };
 
     #[inline]
-    fn push_front<S: Tables>(&mut self, records: &mut [Record<S>], id: RecordId) {
+    fn push_front<S: Build>(&mut self, records: &mut [Record<S>], id: RecordId) {
         records[id.index()].next = self.first.replace(id);
         self.last.get_or_insert(id);
         self.len += 1;
     }
 
-    fn push_back<S: Tables>(&mut self, records: &mut [Record<S>], id: RecordId) {
+    fn push_back<S: Build>(&mut self, records: &mut [Record<S>], id: RecordId) {
         records[id.index()].next = None;
         match self.last.replace(id) {
             Some(last) => records[last.index()].next = Some(id),
@@ -117,7 +110,7 @@ impl Chain {
 
     /// Unlinks the record that follows `before`, or the first.
     #[inline]
-    fn take_after<S: Tables>(
+    fn take_after<S: Build>(
         &mut self,
         records: &mut [Record<S>],
         before: Option<RecordId>,
@@ -136,30 +129,36 @@ impl Chain {
     }
 }
 
-impl<S: Tables> Books<S> {
+impl<S: Build> Books<S> {
+    /// Whether finished frees or abandoned regions may be piling up.
+    #[inline]
+    pub fn is_untidy(&self) -> bool {
+        self.pending.len >= self.pending_limit || self.regions.abandoned > 0
+    }
+
     /// Places an allocation without help from the backend.
     #[inline]
-    pub fn allocate(
-        &mut self,
-        need: &Need<'_>,
-        reuse: Reuse,
-    ) -> Result<Result<RecordId, Miss>, Fault> {
+    pub fn allocate(&mut self, need: &Need<'_>) -> Result<Result<RecordId, Miss>, Fault> {
         self.alive()?;
-        if need.size > 0
-            && reuse.tidy
-            && (self.pending.len >= self.pending_limit || self.regions.abandoned > 0)
-        {
-            return Ok(Err(Miss::Untidy));
-        }
         if self.pending.len > 0 {
             self.retire_oldest_if_finished();
-            if let Some(id) = reuse.queue.and_then(|queue| self.inherit(need, Some(queue))) {
-                return Ok(Ok(id));
-            }
         }
-        Ok(self
-            .place(need, None)
-            .or_else(|miss| reuse.queue.and_then(|_| self.inherit(need, None)).ok_or(miss)))
+        Ok(self.place(need, None))
+    }
+
+    /// The same for `queue`, which may take a pending block: first one that only it is using, and
+    /// at last any.
+    pub fn allocate_on(
+        &mut self,
+        need: &Need<'_>,
+        queue: QueueId,
+    ) -> Result<Option<RecordId>, Fault> {
+        self.alive()?;
+        Ok(match self.inherit(need, Some(queue)) {
+            None if self.is_untidy() => None,
+            None => self.allocate(need)?.ok().or_else(|| self.inherit(need, None)),
+            heir => heir,
+        })
     }
 
     /// Enters a region that was obtained for `need`. The outer error means that it was not entered.
@@ -169,7 +168,7 @@ impl<S: Tables> Books<S> {
         region: Place,
         size: u64,
     ) -> Result<Result<RecordId, Miss>, Miss> {
-        if !self.has_spare_record() && need.is_dedicated() {
+        if !self.has_spare_record() && need.is_dedicated::<S>() {
             return Err(Miss::Slots(Table::Buffers));
         }
         let dedicated = self.regions.add(need, region, size)?;
@@ -183,7 +182,7 @@ impl<S: Tables> Books<S> {
     pub fn shortage(&mut self, need: &Need<'_>, miss: Miss, limit: u64) -> Error {
         let usage = self.regions.ledger(need.heap.budget).usage(limit);
         let pool = self.regions.pool_stats(need.heap_index);
-        let room = if need.heap.fixed { pool.free + usage.pending } else { usage.available() };
+        let room = if need.is_fixed::<S>() { pool.free + usage.pending } else { usage.available() };
         let cause = match miss {
             Miss::Slots(table) => Cause::Slots(table),
             Miss::Refused => Cause::DeviceLimit,
@@ -215,8 +214,8 @@ impl<S: Tables> Books<S> {
             record.parts -= 1;
             return None;
         }
-        if core::mem::take(&mut record.advised) && record.site.is_some() {
-            let len = record.coherence.layout().len;
+        if S::copies() && core::mem::take(&mut record.advised) && record.site.is_some() {
+            let len = record.coherence.layout().len as u64;
             return Some(Parting::ClearAdvice(self.place_of(id, Side::Device, 0), len));
         }
         let open = record.uses.tickets(id).next().map(Parting::Fence);
@@ -232,7 +231,7 @@ impl<S: Tables> Books<S> {
         let record = &mut self.records[id.index()];
         record.uses.prune(&self.timelines);
         self.counts.frees += u64::from(record.counted);
-        let (idle, host_half) = (record.uses.all().is_empty(), record.host_half);
+        let (idle, host_half) = (record.uses.all().is_empty(), record.host_half());
         self.stop_using(id);
         if let Some(half) = host_half {
             self.stop_using(half);
@@ -279,7 +278,7 @@ impl<S: Tables> Books<S> {
         }
         let site = match dedicated {
             None if need.size == 0 => None,
-            None if need.is_dedicated() => return Err(Miss::Room),
+            None if need.is_dedicated::<S>() => return Err(Miss::Room),
             None => Some(self.regions.take(need)?),
             dedicated => dedicated,
         };
@@ -355,7 +354,7 @@ impl<S: Tables> Books<S> {
         record.heap == need.heap_index
             && !record.flags.union(need.flags).intersects(Flags::DEDICATED | Flags::BOUNCED)
             && (need.size..=need.size + need.size / 4).contains(&site.size)
-            && record.host_half.is_none_or(half_suits)
+            && record.host_half().is_none_or(half_suits)
             && record.uses.all().iter().all(|work| {
                 work.phase == Phase::Fenced && only.is_none_or(|queue| work.queue == queue)
             })
@@ -363,7 +362,7 @@ impl<S: Tables> Books<S> {
     }
 
     fn revive(&mut self, id: RecordId, need: &Need<'_>) {
-        for id in [Some(id), self.record(id).host_half].into_iter().flatten() {
+        for id in [Some(id), self.record(id).host_half()].into_iter().flatten() {
             let record = &mut self.records[id.index()];
             record.parts = 1;
             if let Some(site) = &record.site {
@@ -407,7 +406,8 @@ impl<S: Tables> Books<S> {
         let mut next = Some(id);
         while let Some(id) = next {
             let record = &mut self.records[id.index()];
-            next = record.host_half.take();
+            next = record.host_half();
+            record.host_half = None;
             if let Some(region) = record.stands_in_for.take() {
                 self.regions.abandon(region);
             }

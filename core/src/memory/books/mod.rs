@@ -10,9 +10,9 @@ mod timelines;
 mod uses;
 mod validate;
 
-pub use decide::{Action, Job, Task};
+pub use decide::{Action, Progress};
 use lifecycle::{Chain, Counts};
-pub use lifecycle::{Miss, Need, Parting, Reuse};
+pub use lifecycle::{Miss, Need, Parting};
 use prefetches::Prefetches;
 use record::Record;
 pub use record::{Location, RecordId, Whereabouts};
@@ -21,12 +21,12 @@ pub use regions::{Growth, Import, MAX_ALIGN, MAX_REGION, Spent};
 use timelines::Timelines;
 pub use uses::Blocker;
 
-use super::storage::Tables;
+use super::storage::Build;
 use super::{Ticket, Transfers};
-use crate::backend::{Fault, Mark};
+use crate::backend::{Fault, Lacks, Mark};
 use crate::list::List;
 
-pub struct Books<S: Tables> {
+pub struct Books<S: Build> {
     records: S::Buffers<Record<S>>,
     /// Records that describe no buffer.
     vacant: Chain,
@@ -48,7 +48,7 @@ pub struct Books<S: Tables> {
     pub lost: Option<Fault>,
 }
 
-impl<S: Tables> Books<S> {
+impl<S: Build> Books<S> {
     pub const EMPTY: Self = Self {
         records: List::EMPTY,
         vacant: Chain::EMPTY,
@@ -67,7 +67,7 @@ impl<S: Tables> Books<S> {
 
     #[inline]
     pub fn alive(&self) -> Result<(), Fault> {
-        self.lost.map_or(Ok(()), Err)
+        self.lost.filter(|_| S::has(Lacks::LOSS)).map_or(Ok(()), Err)
     }
 
     #[inline]

@@ -4,7 +4,7 @@ use super::{Books, Record, RecordId};
 use crate::backend::{Mark, QueueId};
 use crate::bytes::Bytes;
 use crate::list::List;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 use crate::{PrefetchStats, Side};
 
 /// A range that was prefetched, and has not been used since.
@@ -14,7 +14,7 @@ pub struct Prefetched {
     side: Side,
 }
 
-pub struct Prefetches<S: Tables> {
+pub struct Prefetches<S: Build> {
     pub stats: PrefetchStats,
     /// The fences of those that may not have finished.
     running: S::Ranges<Mark>,
@@ -22,7 +22,7 @@ pub struct Prefetches<S: Tables> {
     pub side_queues: [Option<QueueId>; 2],
 }
 
-impl<S: Tables> Prefetches<S> {
+impl<S: Build> Prefetches<S> {
     pub const EMPTY: Self =
         Self { stats: PrefetchStats::NONE, running: List::EMPTY, side_queues: [None; 2] };
 
@@ -44,7 +44,7 @@ impl<S: Tables> Prefetches<S> {
     }
 }
 
-impl<S: Tables> Books<S> {
+impl<S: Build> Books<S> {
     /// Counts a prefetch of `len` bytes that ends at `mark`, and remembers what it was for.
     pub fn prefetch_started(
         &mut self,

@@ -6,7 +6,7 @@ use super::uses::{Use, Uses};
 use crate::bytes::Bytes;
 use crate::coherence::{Coherence, Holding, Run};
 use crate::list::List;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 use crate::{Align, Flags, Intent, Sharing, Side, State, Transfers};
 
 /// A position in the table of records.
@@ -19,7 +19,7 @@ impl RecordId {
     }
 }
 
-pub struct Record<S: Tables> {
+pub struct Record<S: Build> {
     pub serial: u64,
     /// The next record of the chain that this one is in.
     pub next: Option<RecordId>,
@@ -69,7 +69,7 @@ pub enum Whereabouts {
 #[derive(Clone, Copy, Debug)]
 pub struct Location {
     /// How many leading bytes of the range `whereabouts` is true of.
-    pub len: u64,
+    pub len: usize,
     pub whereabouts: Whereabouts,
     /// Whether the host can touch the bytes without a host half being made.
     pub host_visible: bool,
@@ -77,14 +77,14 @@ pub struct Location {
     /// The side to work on where either would do.
     pub side: Side,
     pub granule: Align,
-    pub buffer_len: u64,
+    pub buffer_len: usize,
     /// What the buffer's start is sure to be aligned to, on both sides.
     pub align: Align,
     pub intent: Intent,
     pub heap: u8,
 }
 
-impl<S: Tables> Record<S> {
+impl<S: Build> Record<S> {
     pub const VACANT: Self = Self {
         serial: 0,
         next: None,
@@ -110,12 +110,16 @@ impl<S: Tables> Record<S> {
         stands_in_for: None,
     };
 
-    pub fn sharing(&self) -> Sharing {
-        self.coherence.layout().sharing
+    pub fn host_half(&self) -> Option<RecordId> {
+        self.host_half.filter(|_| S::copies())
+    }
+
+    pub fn is_exclusive(&self) -> bool {
+        S::copies() && self.coherence.layout().sharing == Sharing::Exclusive
     }
 
     pub fn is_mirrored(&self) -> bool {
-        self.sharing() == Sharing::Mirrored
+        S::copies() && self.coherence.layout().sharing == Sharing::Mirrored
     }
 
     pub fn locate(&self, bytes: Bytes) -> Location {

@@ -6,7 +6,7 @@ use super::{Miss, Need};
 use crate::backend::{Budget, Place};
 use crate::list::List;
 use crate::memory::Owner;
-use crate::memory::storage::{Slots, Tables};
+use crate::memory::storage::{Build, Slots};
 use crate::pool::{self, Block, Placer, PoolError, PoolStats};
 use crate::{Align, Error, Table, Usage};
 
@@ -65,13 +65,13 @@ impl Region {
     }
 }
 
-struct HeapPool<S: Tables> {
+struct HeapPool<S: Build> {
     heap: u8,
     placer: Placer,
     slots: S::Slots,
 }
 
-impl<S: Tables> HeapPool<S> {
+impl<S: Build> HeapPool<S> {
     /// Runs a call that may need slots, adding some if it does and they can be added.
     #[inline]
     fn with_slots<R>(
@@ -152,7 +152,7 @@ pub struct Receipt {
     bytes: u64,
 }
 
-pub struct Regions<S: Tables> {
+pub struct Regions<S: Build> {
     table: S::Regions<Option<Region>>,
     pools: S::Heaps<HeapPool<S>>,
     ledgers: [Ledger; 2],
@@ -163,7 +163,7 @@ pub struct Regions<S: Tables> {
     pub abandoned: u32,
 }
 
-impl<S: Tables> Regions<S> {
+impl<S: Build> Regions<S> {
     pub const EMPTY: Self = Self {
         table: List::EMPTY,
         pools: List::EMPTY,
@@ -248,16 +248,17 @@ impl<S: Tables> Regions<S> {
         let held = self.pool_stats(need.heap_index).reserved;
         let ledger = *self.ledger(heap.budget);
         let left = limit.saturating_sub(ledger.reserved + ledger.in_transit);
-        let least = need.least_region();
+        let least = need.least_region::<S>();
         if self.growing & 1 << need.heap_index != 0 || (least > left && ledger.in_transit > 0) {
             return Err(Miss::Contended);
         }
-        if least > left || (heap.fixed && held > 0) {
+        if least > left || (need.is_fixed::<S>() && held > 0) {
             return Err(Miss::Room);
         }
         self.vacancy()?;
         let most = left.min(heap.largest_region).min(MAX_REGION);
-        let spare = if need.is_dedicated() { 0 } else { wanted(held, left) };
+        let spare =
+            if need.is_fixed::<S>() || need.is_dedicated::<S>() { 0 } else { wanted(held, left) };
         let size = heap.align.floor(spare.min(most)).max(least);
         self.growing |= 1 << need.heap_index;
         self.ledger(heap.budget).in_transit += size;
@@ -281,13 +282,13 @@ impl<S: Tables> Regions<S> {
             base,
             reserved: size,
             budget: heap.budget,
-            fixed: heap.fixed,
+            fixed: need.is_fixed::<S>(),
             blocks: 0,
             pooled: None,
             import: None,
         };
         let mut site = None;
-        if need.is_dedicated() {
+        if need.is_dedicated::<S>() {
             let offset = need.align.ceil(base).ok_or(Miss::Room)? - base;
             if offset + need.size > size {
                 return Err(Miss::Room);
@@ -360,7 +361,7 @@ impl<S: Tables> Regions<S> {
     /// Takes off the books a region that is idle, or dedicated to a buffer that has let go of it.
     pub fn remove(&mut self, index: u16) -> Option<Spent> {
         let region = self.table[usize::from(index)].take()?;
-        match region.pooled {
+        match region.pooled.filter(|_| S::grows()) {
             Some((pool, handle)) => {
                 let pool = &mut self.pools[usize::from(pool)];
                 let released = pool.placer.release_region(pool.slots.get(), handle);
@@ -400,8 +401,8 @@ impl<S: Tables> Regions<S> {
 
     /// Whether a new region for `need` would fit, if need be in place of the idle ones.
     pub fn could_grow(&mut self, need: &Need<'_>, limit: u64) -> Result<(), Miss> {
-        let held = need.heap.fixed && self.pool_stats(need.heap_index).reserved > 0;
-        if held || need.least_region() > self.headroom(need.heap.budget, limit)? {
+        let held = need.is_fixed::<S>() && self.pool_stats(need.heap_index).reserved > 0;
+        if held || need.least_region::<S>() > self.headroom(need.heap.budget, limit)? {
             return Err(Miss::Room);
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use crate::backend::{Mark, QueueId};
 use crate::list::List;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Timeline {
@@ -29,13 +29,13 @@ impl Timeline {
     }
 }
 
-pub struct Timelines<S: Tables> {
+pub struct Timelines<S: Build> {
     built_in: [Timeline; QueueId::BUILT_IN],
     users: S::Queues<Timeline>,
     serial: u32,
 }
 
-impl<S: Tables> Timelines<S> {
+impl<S: Build> Timelines<S> {
     pub const EMPTY: Self =
         Self { built_in: [Timeline::NEW; QueueId::BUILT_IN], users: List::EMPTY, serial: 0 };
 

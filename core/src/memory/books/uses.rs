@@ -7,7 +7,7 @@ use crate::backend::{Mark, QueueId};
 use crate::bytes::Bytes;
 use crate::list::List;
 use crate::memory::Ticket;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 
 /// Beyond this many uses, fenced ones are merged so that scans stay short.
 const MANY: usize = 32;
@@ -79,7 +79,7 @@ impl Use {
         (self.phase == Phase::Fenced).then_some(Mark { queue: self.queue, value: self.value })
     }
 
-    fn is_finished<S: Tables>(&self, timelines: &Timelines<S>) -> bool {
+    fn is_finished<S: Build>(&self, timelines: &Timelines<S>) -> bool {
         self.mark().is_some_and(|mark| timelines.is_complete(mark))
     }
 
@@ -118,13 +118,13 @@ impl<L: List<Use>> Uses<L> {
 
     /// Forgets the uses that are known to have finished.
     #[inline]
-    pub fn prune<S: Tables>(&mut self, timelines: &Timelines<S>) {
+    pub fn prune<S: Build>(&mut self, timelines: &Timelines<S>) {
         if !self.0.is_empty() {
             self.0.retain(|work| !work.is_finished(timelines));
         }
     }
 
-    pub fn any_unfinished<S: Tables>(&self, bytes: Bytes, timelines: &Timelines<S>) -> bool {
+    pub fn any_unfinished<S: Build>(&self, bytes: Bytes, timelines: &Timelines<S>) -> bool {
         self.0.iter().any(|work| work.bytes.overlaps(bytes) && !work.is_finished(timelines))
     }
 

@@ -5,9 +5,9 @@ use super::{Books, Chain, Record};
 use crate::Flags;
 use crate::backend::QueueId;
 use crate::coherence::Holding;
-use crate::memory::storage::Tables;
+use crate::memory::storage::Build;
 
-impl<S: Tables> Books<S> {
+impl<S: Build> Books<S> {
     /// Names the first invariant that does not hold.
     pub fn validate(&mut self) -> Result<(), &'static str> {
         let sites =
@@ -57,10 +57,10 @@ impl<S: Tables> Books<S> {
     }
 }
 
-fn validate_record<S: Tables>(record: &Record<S>) -> Result<(), &'static str> {
+fn validate_record<S: Build>(record: &Record<S>) -> Result<(), &'static str> {
     record.coherence.validate()?;
     let whole = record.coherence.whole();
-    if record.site.map_or(0, |site| site.size) < whole.len()
+    if record.site.map_or(0, |site| site.size) < whole.len() as u64
         && !record.flags.contains(Flags::IMPORTED)
     {
         return Err("a buffer fits in its block");

@@ -1,11 +1,11 @@
 //! Bringing a window up to date on one side, and beginning an access to it.
 
 use super::{Allocate, Manager, Queues};
-use crate::backend::{Backend, QueueId};
+use crate::backend::{Backend, Lacks, QueueId};
 use crate::coherence::Mode;
 use crate::memory::access::Grant;
-use crate::memory::books::{Action, Blocker};
-use crate::memory::{Access, Patience, RecordId, Request, Ticket, Window, Work};
+use crate::memory::books::{Action, Blocker, Progress};
+use crate::memory::{Access, Patience, RecordId, Request, Window, Work};
 use crate::{Busy, Error, Lock, Result, Side, Storage, Table};
 
 pub trait Acquire {
@@ -14,7 +14,7 @@ pub trait Acquire {
     /// The host has finished with a leased slice.
     fn end_lease(&self, record: RecordId);
     /// Prepares a split of a uniquely borrowed window at byte `at` of the buffer, strictly inside it.
-    fn split(&self, window: &Window, at: u64) -> Result<()>;
+    fn split(&self, window: &Window, at: usize) -> Result<()>;
     /// The buffer has one more owner.
     fn add_owner(&self, record: RecordId) -> Result<()>;
 }
@@ -22,16 +22,23 @@ pub trait Acquire {
 impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
     #[inline]
     fn acquire(&self, access: &Access<'_>, patience: Patience) -> Result<Grant> {
-        let mut steps = None;
-        let granted = self.drive(access, patience, &mut steps);
-        if let Some(ticket) = steps {
-            // If this fails too, the range stays open, and the next access fences it.
-            _ = self.settle(Blocker::Open(ticket), patience);
+        let mut progress = Progress::NONE;
+        if let Err(error) = self.drive(access, patience, &mut progress) {
+            if Self::has(Lacks::COPY_ENGINE)
+                && let Some(ticket) = progress.steps.or(progress.grant.ticket)
+            {
+                // If this fails too, the range stays open, and the next access fences it.
+                _ = self.settle(Blocker::Open(ticket), patience);
+            }
+            return Err(error);
         }
         if access.side == Side::Device {
             self.backend.barrier();
+            if matches!(access.work, Work::Guard) && progress.grant.ticket.is_some() {
+                self.backend.guard_opened(access.queue);
+            }
         }
-        granted
+        Ok(progress.grant)
     }
 
     fn end_lease(&self, record: RecordId) {
@@ -42,18 +49,12 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
         });
     }
 
-    fn split(&self, window: &Window, at: u64) -> Result<()> {
+    fn split(&self, window: &Window, at: usize) -> Result<()> {
         let place = self.books.with(|books| {
             books.alive().map(|()| books.record(window.record).locate(window.scope))
         })?;
         let granule = place.granule.max(self.config.split_granule);
-        if !granule.divides(at) {
-            return Err(Error::Misaligned {
-                what: "the split's offset",
-                bytes: at,
-                multiple: granule.bytes(),
-            });
-        }
+        Error::unless_multiple("the split's offset", at as u64, granule.bytes())?;
         let mut gathered = false;
         loop {
             match self.books.with(|books| books.split(window, at)) {
@@ -93,55 +94,35 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         &self,
         access: &Access<'_>,
         patience: Patience,
-        steps: &mut Option<Ticket>,
-    ) -> Result<Grant> {
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let record = access.window.record;
         loop {
-            match self.books.with(|books| books.decide(access, steps)) {
-                Ok(Action::Done(grant)) => return Ok(grant),
-                Ok(action) => {
-                    if let Some(grant) = self.act(access, &action, patience)? {
-                        return Ok(grant);
+            match self.books.with(|books| books.decide(access, progress))? {
+                Action::Done => return Ok(()),
+                Action::Again => {}
+                Action::GiveWay => self.give_way(patience)?,
+                Action::MakeHostHalf { len, align } => {
+                    let half = self.allocate(&Request::staging(len, align), patience)?;
+                    self.books.with(|books| books.attach_host_half(record, half));
+                }
+                Action::Settle(Blocker::Fenced(mark), Some(queue)) => {
+                    self.follow(queue, mark, patience)?;
+                    self.books.with(|books| {
+                        let serial = books.timelines.get_mut(queue).serial;
+                        books.record(record).uses.ordered(mark, serial);
+                    });
+                }
+                Action::Settle(blocker, _) => self.settle(blocker, patience)?,
+                Action::Perform(step) => {
+                    let outcome = self.claimed_call(|| self.perform(access, step, progress));
+                    self.books.with(|books| books.finish(access, progress, outcome.ok()));
+                    outcome?;
+                    if step.is_none() {
+                        return Ok(());
                     }
                 }
-                Err(Error::Busy(Busy::Contended)) => self.give_way(patience)?,
-                Err(error) => return Err(error),
             }
         }
-    }
-
-    fn act(
-        &self,
-        access: &Access<'_>,
-        action: &Action<'_>,
-        patience: Patience,
-    ) -> Result<Option<Grant>> {
-        let record = access.window.record;
-        match *action {
-            Action::Done(grant) => return Ok(Some(grant)),
-            Action::Again => {}
-            Action::MakeHostHalf { len, align } => {
-                let half = self.allocate(&Request::staging(len, align), patience)?;
-                self.books.with(|books| books.attach_host_half(record, half));
-            }
-            Action::Settle(Blocker::Fenced(mark), Some(queue)) => {
-                self.follow(queue, mark, patience)?;
-                self.books.with(|books| {
-                    let serial = books.timelines.get_mut(queue).serial;
-                    books.record(record).uses.ordered(mark, serial);
-                });
-            }
-            Action::Settle(blocker, _) => self.settle(blocker, patience)?,
-            Action::Perform(ref job) => {
-                let outcome = self.claimed_call(|| self.perform(access.queue, job));
-                self.books.with(|books| books.finish(access, job, outcome.ok()));
-                if outcome.is_err()
-                    && let Some(ticket) = job.grant.and_then(|grant| grant.ticket)
-                {
-                    _ = self.settle(Blocker::Open(ticket), patience);
-                }
-                return outcome.map(|_| job.grant);
-            }
-        }
-        Ok(None)
     }
 }

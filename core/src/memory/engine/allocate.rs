@@ -1,17 +1,19 @@
 //! Finding room: in a pool, among finished frees, in a new region, or after a wait.
 
 use super::Manager;
-use crate::backend::{Backend, Fault, FaultKind};
-use crate::coherence::{Layout, MAX_LEN};
+use crate::backend::{Backend, Fault, FaultKind, Lacks, QueueId};
+use crate::bytes::MAX_LEN;
+use crate::coherence::Layout;
 use crate::memory::access::Purpose;
-use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Parting, Reuse};
+use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Parting};
+use crate::memory::storage::Built;
 use crate::memory::{Patience, RecordId, Request};
 use crate::{Busy, Error, Lock, Result, Sharing, Side, Storage};
 
-const _: () = assert!(MAX_REGION <= MAX_LEN);
-
 pub trait Allocate {
     fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId>;
+    /// Blocks, unless it can take a block whose free is pending for `queue`.
+    fn allocate_on(&self, request: &Request, queue: QueueId) -> Result<RecordId>;
     /// Gives up one owner's part of a buffer; the last frees it. Never waits.
     fn free(&self, record: RecordId);
     /// Retires the pending frees that have finished, and releases the abandoned regions.
@@ -23,14 +25,15 @@ pub trait Allocate {
 impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
     #[inline]
     fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId> {
-        let Some(heap) = self.next_heap(request, 0) else {
-            return Err(request.options.refusal(self.backend.heaps()));
-        };
-        let reuse = Reuse { queue: request.queue, tidy: patience != Patience::Now };
-        if let Ok(need) = self.need(request, heap)
-            && let Ok(id) = self.books.with(|books| books.allocate(&need, reuse))?
-        {
-            return self.if_aligned(id, &need);
+        if let Some(need) = self.first_need(request) {
+            let tidy_first = need.size > 0 && patience != Patience::Now;
+            let placed = self.books.with(|books| match tidy_first && books.is_untidy() {
+                true => Ok(None),
+                false => books.allocate(&need).map(Result::ok),
+            })?;
+            if let Some(id) = placed {
+                return self.if_aligned(id, &need);
+            }
         }
         self.allocate_slowly(request, patience).inspect_err(|error| {
             if request.purpose == Purpose::User
@@ -39,6 +42,15 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
                 self.books.with(|books| books.counts.failures += 1);
             }
         })
+    }
+
+    fn allocate_on(&self, request: &Request, queue: QueueId) -> Result<RecordId> {
+        if let Some(need) = self.first_need(request)
+            && let Some(id) = self.books.with(|books| books.allocate_on(&need, queue))?
+        {
+            return self.if_aligned(id, &need);
+        }
+        self.allocate(request, Patience::Block)
     }
 
     #[inline]
@@ -79,6 +91,11 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     }
 
     #[inline]
+    fn first_need(&self, request: &Request) -> Option<Need<'_>> {
+        self.need(request, self.next_heap(request, 0)?).ok()
+    }
+
+    #[inline]
     fn next_heap(&self, request: &Request, tried: u16) -> Option<u8> {
         let heaps = self.backend.heaps();
         match request.purpose {
@@ -97,18 +114,17 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         if options.align > MAX_ALIGN {
             return Err(Error::Invalid("an alignment is at most 2^40"));
         }
-        let device_fills = self.backend.device().has_copy_engine();
+        let device_fills = Self::has(Lacks::COPY_ENGINE) && self.backend.device().has_copy_engine();
         if !device_fills && matches!(heap.sharing, Sharing::Mirrored | Sharing::Exclusive) {
             return Err(
                 Fault::unsupported("mirrored or exclusive memory without a copy engine").into()
             );
         }
-        let host_limit =
-            if heap.sharing == Sharing::Mirrored { u64::MAX } else { isize::MAX as u64 };
-        let region = if heap.fixed { MAX_REGION } else { heap.largest_region.min(MAX_REGION) };
+        let fixed = heap.fixed || !Self::has(Lacks::GROWTH);
+        let region = if fixed { MAX_REGION } else { heap.largest_region.min(MAX_REGION) };
         let padding =
-            if heap.fixed { 0 } else { options.align.bytes().saturating_sub(heap.align.bytes()) };
-        let limit = heap.align.floor(region.min(host_limit).saturating_sub(padding));
+            if fixed { 0 } else { options.align.bytes().saturating_sub(heap.align.bytes()) };
+        let limit = heap.align.floor(region.min(MAX_LEN).saturating_sub(padding));
         let size = heap.align.ceil(len).filter(|&size| size <= limit);
         let granule =
             if heap.sharing == Sharing::Maintained { heap.align } else { self.config.granule };
@@ -117,7 +133,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             heap_index,
             size: size.ok_or(Error::TooLarge { requested: len, limit })?,
             align: options.align,
-            layout: Layout { sharing: heap.sharing, granule, len, device_fills },
+            layout: Layout { sharing: heap.sharing, granule, len: len as usize, device_fills },
             zeroed: options.zeroed,
             intent: options.intent,
             flags: options.granted_by(heap),
@@ -153,10 +169,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             let (mut tried, mut first_failure) = (0, None);
             while let Some(heap) = self.next_heap(request, tried) {
                 tried |= 1 << heap;
-                match self
-                    .need(request, heap)
-                    .and_then(|need| self.allocate_in(&need, request, patience))
-                {
+                match self.need(request, heap).and_then(|need| self.allocate_in(&need, patience)) {
                     Err(
                         error @ (Error::OutOfMemory(_)
                         | Error::TooLarge { .. }
@@ -188,22 +201,16 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     }
 
     /// Tries all that one heap can do without waiting for the device.
-    fn allocate_in(
-        &self,
-        need: &Need<'_>,
-        request: &Request,
-        patience: Patience,
-    ) -> Result<RecordId> {
-        let reuse = Reuse { queue: request.queue, tidy: false };
+    fn allocate_in(&self, need: &Need<'_>, patience: Patience) -> Result<RecordId> {
         let (limit, may_grow) = (self.limit(need), patience != Patience::Now);
         let (mut obstacle, mut traded) = (None, false);
         loop {
             // The verdict is given in the same spell as a last try, since others may have made room.
-            let placed = self.books.with(|books| match books.allocate(need, reuse)? {
+            let placed = self.books.with(|books| match books.allocate(need)? {
                 Ok(id) => Ok(Some(id)),
                 Err(miss @ Miss::Slots(_)) => Err(books.shortage(need, miss, limit)),
                 Err(_) => match (obstacle, books.regions.could_grow(need, limit)) {
-                    (None, Ok(())) if may_grow || need.heap.fixed => Ok(None),
+                    (None, Ok(())) if may_grow || Self::is_fixed(need) => Ok(None),
                     (None, Ok(())) => Err(Error::Busy(Busy::MustGrow)),
                     (Some(miss), _) | (None, Err(miss)) => Err(books.shortage(need, miss, limit)),
                 },
@@ -211,7 +218,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             match placed.map_or_else(|| self.grow(need), |id| Ok(Ok(id)))? {
                 Ok(id) => return self.if_aligned(id, need),
                 Err(Miss::Contended) => self.give_way(patience)?,
-                Err(miss) if !may_grow => obstacle = Some(miss),
+                Err(miss) if !may_grow || !Self::has(Lacks::GROWTH) => obstacle = Some(miss),
                 // Idle regions may be in the way: of the budget, or, once, of the driver or the table.
                 Err(Miss::Room) => _ = self.release_idle(true),
                 Err(miss) if traded || self.release_idle(true) == 0 => obstacle = Some(miss),
@@ -235,7 +242,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             matches!(error, Error::Backend(Fault { kind: FaultKind::OutOfMemory, .. }))
         };
         let mut obtained = self.obtain(need, size);
-        if size > least && obtained.as_ref().is_err_and(refused) {
+        if Self::has(Lacks::GROWTH) && size > least && obtained.as_ref().is_err_and(refused) {
             size = least;
             obtained = self.obtain(need, size);
         }
@@ -247,7 +254,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         });
         match entered {
             // A region that does not hold what it was asked for is as good as none.
-            Ok(Ok(Err(Miss::Room))) if !need.heap.fixed => Ok(Err(Miss::Refused)),
+            Ok(Ok(Err(Miss::Room))) if !Self::is_fixed(need) => Ok(Err(Miss::Refused)),
             Ok(Ok(placed)) => Ok(placed),
             Ok(Err((region, miss))) => {
                 self.release_unentered(region, size);
@@ -256,6 +263,10 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             Err(error) if refused(&error) => Ok(Err(Miss::Refused)),
             Err(error) => Err(error),
         }
+    }
+
+    fn is_fixed(need: &Need<'_>) -> bool {
+        need.is_fixed::<Built<S, B>>()
     }
 
     fn limit(&self, need: &Need<'_>) -> u64 {

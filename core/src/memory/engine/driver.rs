@@ -5,56 +5,65 @@ use core::any::Any;
 use core::ptr::NonNull;
 
 use super::Manager;
-use crate::backend::{Advise, Backend, Fault, FaultKind, Place, QueueId};
-use crate::memory::Owner;
-use crate::memory::books::{Job, Need, Spent, Task};
+use crate::backend::{Advise, Backend, Lacks, Place, QueueId};
+use crate::coherence::Step;
+use crate::memory::books::{Need, Progress, Spent};
+use crate::memory::lease::NO_HOST_POINTER;
+use crate::memory::{Access, Owner, Work};
 use crate::{Lock, Result, Storage};
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
-    /// Carries out a job that the books have just claimed, and returns any new host pointer.
+    /// Carries out the step or the work that the books have just claimed, and returns any new host pointer.
     ///
     /// Each argument below rests on what the books did first: the places lie in the buffer's live
     /// blocks, all earlier work that conflicts has finished or precedes this on `queue`, and
     /// queued work has been entered as a use, which later accesses and frees respect.
-    pub(super) fn perform(&self, queue: QueueId, job: &Job<'_>) -> Result<Option<NonNull<u8>>> {
-        let (backend, len) = (&self.backend, job.len);
-        if matches!(job.task, Task::Copy { .. } | Task::CopyFromPeer { .. } | Task::Fill { .. }) {
-            backend.barrier();
-        }
-        let done = match job.task {
-            // SAFETY: `to` is stale or uniquely borrowed, so no slice or guard covers it. `from`
-            // is current and borrowed. They are different copies, or disjoint windows.
-            Task::Copy { to, from } => unsafe { backend.copy(queue, to, from, len) },
-            // SAFETY: as for a copy; the source is open on the peer's queue.
-            Task::CopyFromPeer { to, from } => unsafe {
-                backend.copy_from_peer(queue, to, from, len)
-            },
-            // SAFETY: only a heap that migrates is asked, after any handover to the device.
-            Task::Migrate(at, to) => unsafe { backend.migrate(queue, at, len, to) },
-            // SAFETY: as for the target of a copy.
-            Task::Fill { to, pattern } => unsafe { backend.fill(queue, to, len, pattern) },
+    pub(super) fn perform(
+        &self,
+        access: &Access<'_>,
+        step: Option<Step>,
+        progress: &Progress,
+    ) -> Result<Option<NonNull<u8>>> {
+        let (backend, queue) = (&self.backend, access.queue);
+        let (host, device, len) = (progress.host, progress.grant.place, progress.len);
+        backend.barrier();
+        let done = match (step, access.work) {
             // SAFETY: the range is whole lines, since blocks are padded to them. It is in the
             // scope of the access's borrow, so the host is at most reading it.
-            Task::Clean(at) => unsafe { backend.clean(at, len) },
+            (Some(Step::Clean), _) => unsafe { backend.clean(host, len) },
             // SAFETY: whole lines as above, and stale on the host, so no slice covers them.
-            Task::Invalidate(at) => unsafe { backend.invalidate(at, len) },
+            (Some(Step::Invalidate), _) => unsafe { backend.invalidate(host, len) },
+            (Some(Step::ZeroHost), _) => host.host.ok_or(NO_HOST_POINTER).map(|start| {
+                // SAFETY: the bytes are not yet current on the host, so no slice covers them, and the
+                // claim keeps anyone else from zeroing them too.
+                unsafe { start.write_bytes(0, len as usize) }
+            }),
+            _ if !Self::has(Lacks::COPY_ENGINE) => Ok(()),
+            // SAFETY: the target is stale, so no slice or guard covers it. The source is the other
+            // copy, which is current and borrowed.
+            (Some(Step::Upload), _) => unsafe { backend.copy(queue, device, host, len) },
+            // SAFETY: as for an upload.
+            (Some(Step::Download), _) => unsafe { backend.copy(queue, host, device, len) },
+            // SAFETY: as for the target of an upload.
+            (Some(Step::ZeroDevice), _) => unsafe { backend.fill(queue, device, len, &[0]) },
             // SAFETY: the host holds the region, and the books count no lease on it.
-            Task::HandOver(region) => unsafe { backend.hand_over(queue, region, len) },
-            Task::TakeBack(region) => {
+            (Some(Step::HandOver), _) => unsafe { backend.hand_over(queue, device, len) },
+            (Some(Step::TakeBack), _) => {
                 // SAFETY: the device holds the region, and every use of it is complete.
-                let host = unsafe { backend.take_back(region, len) };
+                let host = unsafe { backend.take_back(device, len) };
                 return self.checked(host).map(Some);
             }
-            Task::ZeroHost(at) => match at.host {
-                Some(host) => {
-                    // SAFETY: the bytes are not yet current on the host, so no slice covers them,
-                    // and the claim keeps anyone else from zeroing them too.
-                    unsafe { host.write_bytes(0, len as usize) };
-                    Ok(())
-                }
-                None => Err(Fault::new(FaultKind::Failed, "zeroing")
-                    .because("the region has no host pointer", 0)),
+            // SAFETY: the target is borrowed uniquely, and the pattern suits it.
+            (None, Work::Fill(pattern)) => unsafe { backend.fill(queue, device, len, pattern) },
+            // SAFETY: the target is borrowed uniquely. The source is disjoint, and open on the queue.
+            (None, Work::Copy { from, .. }) => unsafe { backend.copy(queue, device, from, len) },
+            // SAFETY: as for a copy; the source is open on the peer's queue.
+            (None, Work::CopyFromPeer(from)) => unsafe {
+                backend.copy_from_peer(queue, device, from, len)
             },
+            // SAFETY: only a heap that migrates is asked, after any handover to the device.
+            (None, Work::Migrate(to)) => unsafe { backend.migrate(queue, device, len, to) },
+            (None, _) => Ok(()),
         };
         self.checked(done).map(|()| None)
     }

@@ -57,7 +57,7 @@ impl<B: Backend, L: Lock, S: Storage> Hints for Manager<B, L, S> {
             books.place_of(window.record, Side::Device, window.bytes.start)
         });
         // SAFETY: the window's borrow keeps its block alive, and its heap migrates.
-        unsafe { self.advise_foreign(at, window.len(), change) }
+        unsafe { self.advise_foreign(at, window.len() as u64, change) }
     }
 
     unsafe fn migrate_foreign(

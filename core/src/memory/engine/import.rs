@@ -82,7 +82,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         ready: Option<Mark>,
         owner: &mut Option<Owner>,
     ) -> Result<Option<RecordId>> {
-        let request = Request { options: Options::plain(), ..Request::scratch(foreign.len) };
+        let request =
+            Request { options: Options::plain(), ..Request::scratch(foreign.len as usize) };
         let need = self.need(&request, place.heap)?;
         let ends = place.host.map_or(0, |host| host.addr().get() as u64) | foreign.len;
         if need.heap.sharing == Sharing::Maintained && !need.heap.align.divides(ends) {

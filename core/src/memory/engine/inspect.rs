@@ -70,7 +70,7 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
             let bytes = window.map_or(record.coherence.whole(), |window| window.bytes);
             let mut info = Info {
                 id,
-                buffer_bytes: layout.len,
+                buffer_bytes: layout.len as u64,
                 intent: record.intent,
                 heap: heaps[usize::from(record.heap)].name,
                 sharing: layout.sharing,

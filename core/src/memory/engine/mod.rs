@@ -19,8 +19,9 @@ pub use queues::{Queues, Until};
 
 use super::books::Books;
 use super::lock::Locked;
+use super::storage::Built;
 use super::{Config, Lock, Patience, Storage};
-use crate::backend::{Backend, Fault, FaultKind};
+use crate::backend::{Backend, Fault, FaultKind, Lacks};
 use crate::{Busy, Error, Result};
 
 /// All that the layers above need from a memory, in a form that can be `dyn`.
@@ -36,7 +37,7 @@ impl<B: Backend, L: Lock, S: Storage> Engine for Manager<B, L, S> {}
 pub struct Manager<B: Backend, L: Lock, S: Storage> {
     backend: B,
     config: Config,
-    books: Locked<L, Books<S>>,
+    books: Locked<L, Books<Built<S, B>>>,
 }
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
@@ -51,10 +52,15 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         &self.backend
     }
 
+    #[inline(always)]
+    fn has(ability: Lacks) -> bool {
+        !B::lacks().contains(ability)
+    }
+
     /// Passes on a backend's result, remembering a lost device.
     fn checked<T>(&self, result: Result<T, Fault>) -> Result<T> {
         result.map_err(|fault| {
-            if fault.kind == FaultKind::Lost {
+            if Self::has(Lacks::LOSS) && fault.kind == FaultKind::Lost {
                 self.books.with(|books| books.lost = books.lost.or(Some(fault)));
             }
             Error::Backend(fault)

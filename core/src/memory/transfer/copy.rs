@@ -8,8 +8,8 @@ use crate::memory::{Backed, Inspect, Lease, Patience, Request, Window, engine};
 use crate::{Busy, Error, Result, Side};
 
 /// An overlapping copy goes through scratch memory if it would otherwise take more pieces.
-const FEW_PIECES: u64 = 8;
-const LARGEST_SCRATCH: u64 = 16 << 20;
+const FEW_PIECES: usize = 8;
+const LARGEST_SCRATCH: usize = 16 << 20;
 
 /// A copy between windows of one length in one memory, which may overlap.
 #[derive(Debug)]
@@ -17,7 +17,7 @@ pub struct Copy<'a, H: Backed> {
     handle: &'a H,
     to: Window,
     from: Window,
-    copied: u64,
+    copied: usize,
     /// Chosen once for an overlapping copy on the device.
     detour: Option<Detour<'a, H>>,
     lane: Lane,
@@ -26,7 +26,7 @@ pub struct Copy<'a, H: Backed> {
 /// Devices cannot copy a range over itself, so it goes in pieces that do not overlap.
 #[derive(Debug)]
 struct Detour<'a, H: Backed> {
-    piece: u64,
+    piece: usize,
     scratch: Option<Scratch<'a, H>>,
     /// Whether the next piece is already in the scratch memory.
     parked: bool,
@@ -49,7 +49,7 @@ impl<'a, H: Backed> Copy<'a, H> {
     }
 
     /// Copies as much of the source as is in one place.
-    fn piece(&mut self, patience: Patience) -> Result<u64> {
+    fn piece(&mut self, patience: Patience) -> Result<usize> {
         let engine = engine(self.handle);
         let source = engine.locate(&self.from.after(self.copied));
         let (to, from) =
@@ -79,7 +79,7 @@ impl<'a, H: Backed> Copy<'a, H> {
         }
     }
 
-    fn overlapping_piece(&mut self, patience: Patience) -> Result<u64> {
+    fn overlapping_piece(&mut self, patience: Patience) -> Result<usize> {
         let total = self.to.len();
         let detour = match &mut self.detour {
             Some(detour) => detour,

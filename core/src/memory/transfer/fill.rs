@@ -9,7 +9,7 @@ use crate::memory::{Backed, Inspect, Lease, Patience, Window, engine};
 use crate::{Align, Result, Side};
 
 /// At least this many bytes are written by the host before the device doubles them.
-const SEED: u64 = 1024;
+const SEED: usize = 1024;
 /// A block of about this size is repeated on the host, so that it is read from the cache.
 const TILE: usize = 16 << 10;
 
@@ -20,7 +20,7 @@ pub struct Fill<'a, H: Backed> {
     /// The partly covered granule at each end and the whole ones between, each with its side.
     parts: Option<[(Bytes, Side); 3]>,
     /// The first byte that has not been filled.
-    next: u64,
+    next: usize,
     seed: Option<Writer<'a, H>>,
     lane: Lane,
 }
@@ -44,7 +44,7 @@ impl<'a, H: Backed> Fill<'a, H> {
         for (part, side) in parts {
             while self.next < part.end {
                 let rest = self.window.narrowed(Bytes::new(self.next, part.end));
-                let phase = ((self.next - self.window.bytes.start) % pattern.len() as u64) as usize;
+                let phase = (self.next - self.window.bytes.start) % pattern.len();
                 self.next += match side {
                     Side::Host => {
                         Lease::overwrite(self.handle, rest, patience, |out| {
@@ -95,14 +95,15 @@ impl<'a, H: Backed> Fill<'a, H> {
         pattern: &[u8],
         phase: usize,
         patience: Patience,
-    ) -> Result<u64> {
+    ) -> Result<usize> {
         let engine = engine(self.handle);
         let Location { granule, align, .. } = engine.locate(&rest);
-        let (period, queue) = (pattern.len() as u64, self.lane.queue());
+        let (period, queue) = (pattern.len(), self.lane.queue());
         let longest = u64::from(engine.device().fill_pattern).min(align.bytes());
-        let native = Align::new(period)
-            .is_some_and(|period| period.divides(part.start | part.end | self.window.bytes.start));
-        if native && period <= longest {
+        let native = Align::new(period as u64).is_some_and(|period| {
+            period.divides((part.start | part.end | self.window.bytes.start) as u64)
+        });
+        if native && period as u64 <= longest {
             self.lane.last = Some(device_fill(self.handle, rest, pattern, queue, patience)?);
             return Ok(rest.len());
         }
@@ -111,7 +112,11 @@ impl<'a, H: Backed> Fill<'a, H> {
         let whole = self.window.narrowed(part);
         let seed = whole.part(
             0,
-            whole_granules(&whole, period.max(SEED).saturating_add(granule.bytes()), granule),
+            whole_granules(
+                &whole,
+                period.max(SEED).saturating_add(granule.bytes() as usize),
+                granule,
+            ),
         );
         let filled = self.next - part.start;
         if filled < seed.len() {

@@ -13,7 +13,7 @@ pub struct Scratch<'a, H: Backed> {
 impl<'a, H: Backed> Scratch<'a, H> {
     pub fn new(handle: &'a H, request: &Request, patience: Patience) -> Result<Self> {
         let record = engine(handle).allocate(request, patience)?;
-        Ok(Self { handle, window: Window::whole(record, request.len) })
+        Ok(Self { handle, window: Window::whole(record, request.len as usize) })
     }
 }
 
@@ -37,7 +37,7 @@ pub struct Staging<'a, H: Backed> {
 
 impl<'a, H: Backed> Staging<'a, H> {
     /// Chunks for moving `total` bytes, as large as there is room for.
-    pub fn new(handle: &'a H, total: u64, patience: Patience) -> Result<Self> {
+    pub fn new(handle: &'a H, total: usize, patience: Patience) -> Result<Self> {
         let chunk =
             |len, patience| Scratch::new(handle, &Request::staging(len, Align::ONE), patience);
         let mut len = total.min(engine(handle).config().staging_chunk).max(1);

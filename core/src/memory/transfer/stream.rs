@@ -5,6 +5,7 @@ use heapless::Deque;
 use super::staging::Staging;
 use super::{Lane, device_fill};
 use crate::backend::QueueId;
+use crate::bytes::floor;
 use crate::memory::books::Whereabouts;
 use crate::memory::{Backed, Inspect, Lease, Patience, Window, engine};
 use crate::{Align, Result};
@@ -13,24 +14,24 @@ use crate::{Align, Result};
 #[derive(Clone, Copy, Debug)]
 pub enum Piece<'a> {
     Bytes(&'a [u8]),
-    Zeros(u64),
+    Zeros(usize),
 }
 
 impl Piece<'_> {
-    pub fn len(&self) -> u64 {
+    pub fn len(&self) -> usize {
         match *self {
-            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Bytes(bytes) => bytes.len(),
             Self::Zeros(len) => len,
         }
     }
 }
 
 /// The longest start of `rest`, up to `most` bytes, that ends with a granule or with `rest`.
-pub fn whole_granules(rest: &Window, most: u64, granule: Align) -> u64 {
+pub fn whole_granules(rest: &Window, most: usize, granule: Align) -> usize {
     if most >= rest.len() {
         return rest.len();
     }
-    match granule.floor(rest.bytes.start + most).saturating_sub(rest.bytes.start) {
+    match floor(rest.bytes.start + most, granule).saturating_sub(rest.bytes.start) {
         0 => most,
         whole => whole,
     }
@@ -41,13 +42,13 @@ pub fn whole_granules(rest: &Window, most: u64, granule: Align) -> u64 {
 pub struct Writer<'a, H: Backed> {
     handle: &'a H,
     window: Window,
-    written: u64,
+    written: usize,
     /// Whether to stage even where there is a host half, so that the bytes end up on the device.
     to_device: bool,
     staging: Option<Staging<'a, H>>,
     pieces: usize,
     /// How many bytes wait in the current chunk for their copy to be submitted.
-    staged: u64,
+    staged: usize,
     pub(super) lane: Lane,
 }
 
@@ -69,16 +70,16 @@ impl<'a, H: Backed> Writer<'a, H> {
         Self { to_device: true, lane, ..Self::new(handle, window) }
     }
 
-    pub fn written(&self) -> u64 {
+    pub fn written(&self) -> usize {
         self.written
     }
 
     /// Writes a start of `piece`, and returns its length. After `Busy`, offer the same again.
-    pub fn put(&mut self, piece: Piece<'_>, patience: Patience) -> Result<u64> {
+    pub fn put(&mut self, piece: Piece<'_>, patience: Patience) -> Result<usize> {
         match piece {
-            Piece::Bytes(bytes) => self.produce(bytes.len() as u64, patience, |out| {
-                out.copy_from_slice(&bytes[..out.len()])
-            }),
+            Piece::Bytes(bytes) => {
+                self.produce(bytes.len(), patience, |out| out.copy_from_slice(&bytes[..out.len()]))
+            }
             Piece::Zeros(len) => {
                 let part = self.window.part(self.written, len);
                 if engine(self.handle).locate(&part).host_visible {
@@ -96,10 +97,10 @@ impl<'a, H: Backed> Writer<'a, H> {
     /// Writes up to `len` bytes that `source` makes, and returns how many.
     pub(super) fn produce(
         &mut self,
-        len: u64,
+        len: usize,
         patience: Patience,
         source: impl FnOnce(&mut [u8]),
-    ) -> Result<u64> {
+    ) -> Result<usize> {
         let rest = self.window.part(self.written, len);
         let location = engine(self.handle).locate(&rest);
         if location.host_visible && !(self.to_device && location.mirrored) {
@@ -139,7 +140,7 @@ impl<'a, H: Backed> Writer<'a, H> {
 pub struct Reader<'a, H: Backed> {
     handle: &'a H,
     window: Window,
-    read: u64,
+    read: usize,
     staging: Option<Staging<'a, H>>,
     pieces: usize,
     /// The unread parts of the chunks whose downloads have been submitted, in order.
@@ -164,7 +165,7 @@ impl<'a, H: Backed> Reader<'a, H> {
     pub fn advance(
         &mut self,
         patience: Patience,
-        mut sink: impl FnMut(u64, Piece<'_>) -> Result<u64>,
+        mut sink: impl FnMut(usize, Piece<'_>) -> Result<usize>,
     ) -> Result<()> {
         while self.read < self.window.len() {
             self.download_ahead(patience)?;
@@ -198,7 +199,7 @@ impl<'a, H: Backed> Reader<'a, H> {
     fn download_ahead(&mut self, patience: Patience) -> Result<()> {
         loop {
             let rest =
-                self.window.after(self.read + self.ahead.iter().map(Window::len).sum::<u64>());
+                self.window.after(self.read + self.ahead.iter().map(Window::len).sum::<usize>());
             let location = engine(self.handle).locate(&rest);
             if location.host_visible || location.whereabouts == Whereabouts::Zero {
                 return Ok(());
