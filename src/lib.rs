@@ -13,6 +13,7 @@
 //! | none | the core: `no_std`, no heap |
 //! | `alloc` | tables that grow |
 //! | `std` | `open`, the `cpu` backend and the `sim` simulator |
+//! | `cuda` | the `cuda` backend |
 //! | `opencl` | the `opencl` backend |
 #![no_std]
 

@@ -97,7 +97,6 @@ fn a_replay_over_budget_names_the_cause() {
 #[test]
 fn a_backend_that_cannot_be_had_is_bad_usage() {
     for (arguments, words) in [
-        ("selftest --backend cuda", "this build has no cuda"),
         ("replay - --backend Metal", "this build has no metal"),
         ("selftest --backend sim:fast", "sim:jetson"),
         ("replay - --budget 1MiB", "--backend"),

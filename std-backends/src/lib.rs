@@ -1,11 +1,13 @@
 //! The CPU, simulator and GPU backends of hetmem.
 
 pub mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg(feature = "opencl")]
 pub mod opencl;
 mod select;
 pub mod sim;
-#[cfg(any(feature = "opencl", test))]
+#[cfg(any(feature = "cuda", feature = "opencl", test))]
 mod timeline;
 
 pub use select::{Selector, UnknownBackend, open};

@@ -6,11 +6,14 @@ use std::str::FromStr;
 use hetmem_core::{Config, Memory, Result};
 
 use crate::cpu::Cpu;
+#[cfg(feature = "cuda")]
+use crate::cuda::Cuda;
 #[cfg(feature = "opencl")]
 use crate::opencl::OpenCl;
 use crate::sim::{Profile, Sim};
 
-/// A memory on the best device present among the enabled backends, or else on the CPU.
+/// A memory on the best device present among the enabled backends: CUDA, then OpenCL, or else the
+/// CPU.
 pub fn open() -> Result<Memory> {
     Selector::Best.open(Config::new())
 }
@@ -24,6 +27,8 @@ pub enum Selector {
     Best,
     /// `cpu`.
     Cpu,
+    /// `cuda`: the first CUDA device.
+    Cuda,
     /// `opencl`: the best OpenCL device.
     OpenCl,
     /// `opencl:mirrored`: the same, with two copies even where its memory is unified.
@@ -35,7 +40,7 @@ pub enum Selector {
 impl Selector {
     /// Every selector that names one backend, whether or not it is enabled or present.
     pub fn all() -> impl Iterator<Item = Self> {
-        [Self::OpenCl, Self::OpenClMirrored, Self::Cpu]
+        [Self::Cuda, Self::OpenCl, Self::OpenClMirrored, Self::Cpu]
             .into_iter()
             .chain(Profile::ALL.map(Self::Sim))
     }
@@ -44,10 +49,17 @@ impl Selector {
     pub fn open(self, config: Config) -> Result<Memory> {
         Ok(match self {
             Self::Best => {
-                return Self::OpenCl.open(config).or_else(|_| Self::Cpu.open(config));
+                return Self::Cuda
+                    .open(config)
+                    .or_else(|_| Self::OpenCl.open(config))
+                    .or_else(|_| Self::Cpu.open(config));
             }
             Self::Cpu => Memory::with_config(Cpu::new(), config),
             Self::Sim(profile) => Memory::with_config(Sim::new(profile, 0), config),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => Memory::with_config(Cuda::open()?, config),
+            #[cfg(not(feature = "cuda"))]
+            Self::Cuda => return Err(disabled("CUDA")),
             #[cfg(feature = "opencl")]
             Self::OpenCl | Self::OpenClMirrored => {
                 let options = OpenCl::options().force_mirrored(self == Self::OpenClMirrored);
@@ -59,7 +71,7 @@ impl Selector {
     }
 }
 
-#[cfg(not(feature = "opencl"))]
+#[cfg(not(all(feature = "cuda", feature = "opencl")))]
 fn disabled(backend: &'static str) -> hetmem_core::Error {
     use hetmem_core::backend::{Fault, FaultKind};
 
@@ -71,6 +83,7 @@ impl fmt::Display for Selector {
         match self {
             Self::Best => f.pad("best"),
             Self::Cpu => f.pad("cpu"),
+            Self::Cuda => f.pad("cuda"),
             Self::OpenCl => f.pad("opencl"),
             Self::OpenClMirrored => f.pad("opencl:mirrored"),
             Self::Sim(profile) => f.pad(&format!("sim:{profile}")),

@@ -6,7 +6,7 @@ use hetmem_suite::Kernels;
 use crate::outcome::{Failure, Report};
 
 /// Backends that people ask for, and that this build does not have.
-pub const LACKING: [&str; 2] = ["cuda", "metal"];
+pub const LACKING: [&str; 1] = ["metal"];
 
 pub fn parse(name: &str) -> Result<Selector, String> {
     let is_named = |lacking: &&str| lacking.eq_ignore_ascii_case(name.trim());

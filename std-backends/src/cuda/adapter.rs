@@ -1,0 +1,227 @@
+//! A device guard, as cudarc's launches and libraries take it.
+
+use std::cell::{Cell, UnsafeCell};
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{CUdeviceptr, CUstream};
+use cudarc::driver::{
+    CudaEvent, CudaStream, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice, LaunchArgs,
+    PushKernelArg, SyncOnDrop,
+};
+use hetmem_core::backend::{Fault, QueueId};
+
+use super::baton::{Baton, Legs};
+use super::driver::size_t;
+use super::queues::Queue;
+use super::{Cuda, lock};
+
+/// A guard's range, for a kernel launch or a library such as cuBLAS. Made by
+/// [`GuardExt::cuda`](super::GuardExt::cuda).
+///
+/// It may be used on any stream of the context. That stream then follows the guard's queue, and
+/// the guard's fence covers the use, even if the adapter is forgotten.
+///
+/// ```
+/// # use hetmem_backends::cuda::GuardExt;
+/// # fn f(guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
+/// let adapter = guard.cuda()?;
+/// drop(adapter);
+/// drop(guard);
+/// # Ok(()) }
+/// ```
+///
+/// It cannot outlive the guard:
+///
+/// ```compile_fail,E0505
+/// # use hetmem_backends::cuda::GuardExt;
+/// # fn f(guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
+/// let adapter = guard.cuda()?;
+/// drop(guard);
+/// # Ok(()) }
+/// ```
+pub struct Adapter<'guard, T, const WRITES: bool> {
+    cuda: &'guard Cuda,
+    queue: Arc<Queue>,
+    address: CUdeviceptr,
+    len: usize,
+    loan: Option<Loan<'guard>>,
+    /// Whether the baton's events may have been recorded elsewhere, and the queue knows of them.
+    away: Cell<bool>,
+    /// The one other stream whose library calls record the baton's event.
+    caller: Cell<Option<CUstream>>,
+    element: PhantomData<T>,
+}
+
+/// A baton from the backend's stock, and borrows of it that end when the adapter returns it.
+struct Loan<'a> {
+    baton: NonNull<Baton>,
+    view: UnsafeCell<CudaViewMut<'a, u8>>,
+    called: NonNull<CudaEvent>,
+    legs: Legs,
+}
+
+impl Loan<'_> {
+    fn take(cuda: &Cuda, address: u64, bytes: u64) -> Result<Option<Self>, Fault> {
+        if bytes == 0 || !cuda.context().is_event_tracking() {
+            return Ok(None);
+        }
+        let addresses = size_t(address)?..size_t(address.saturating_add(bytes))?;
+        let stocked = lock(&cuda.batons).pop();
+        let baton = match stocked {
+            Some(baton) => Some(baton),
+            None => Baton::new(&cuda.upkeep)?.map(Box::new),
+        };
+        let Some(baton) = baton else { return Ok(None) };
+        let legs = baton.legs;
+        let mut baton = NonNull::from(Box::leak(baton));
+        // SAFETY: the baton stays where it is, and is this loan's alone, until it is returned.
+        let view = UnsafeCell::new(unsafe { baton.as_mut() }.view(addresses)?);
+        // SAFETY: as above, and the view borrows another field.
+        let called = NonNull::from(unsafe { &(*baton.as_ptr()).called });
+        Ok(Some(Self { baton, view, called, legs }))
+    }
+}
+
+impl<'guard, T, const WRITES: bool> Adapter<'guard, T, WRITES> {
+    pub(super) fn new(
+        cuda: &'guard Cuda,
+        queue: QueueId,
+        address: u64,
+        len: usize,
+    ) -> Result<Self, Fault> {
+        Ok(Self {
+            cuda,
+            queue: cuda.queues.get(queue)?,
+            address,
+            len,
+            loan: Loan::take(cuda, address, len as u64 * size_of::<T>() as u64)?,
+            away: Cell::new(false),
+            caller: Cell::new(None),
+            element: PhantomData,
+        })
+    }
+
+    /// Takes a step that orders streams. cudarc leaves no way to fail, so the host waits instead.
+    fn or_drain(&self, step: impl FnOnce() -> Result<(), Fault>) {
+        if self.cuda.context.bind().and_then(|_| step()).is_err() {
+            self.cuda.context.drain();
+        }
+    }
+
+    /// Makes the guard's stream follow the uses so far on other streams.
+    fn come_home(&self) {
+        let Some(loan) = self.loan.as_ref().filter(|_| self.away.get()) else { return };
+        self.or_drain(|| match self.caller.get() {
+            // SAFETY: the baton is on loan.
+            Some(_) => unsafe { loan.legs.rejoin(&self.queue.stream) },
+            // SAFETY: as above.
+            None => unsafe { loan.legs.rejoin_launches(&self.queue.stream) },
+        });
+    }
+
+    fn go_away(&self, loan: &Loan<'_>) {
+        if !self.away.replace(true) {
+            lock(&self.queue.away).push(loan.legs);
+        }
+    }
+
+    fn lend<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.come_home();
+        let home = &*self.queue.stream.native;
+        if stream == home || self.len == 0 {
+            return (self.address, SyncOnDrop::Record(None));
+        }
+        self.or_drain(|| self.cuda.join(stream, home));
+        let will_record = stream.context().is_managing_stream_synchronization()
+            && self.cuda.context.is(stream.context())
+            && self.caller.get().is_none_or(|caller| caller == stream.cu_stream());
+        let after = match &self.loan {
+            Some(loan) if will_record => {
+                self.caller.set(Some(stream.cu_stream()));
+                self.go_away(loan);
+                // SAFETY: the baton is on loan for as long as `self` is borrowed.
+                SyncOnDrop::Record(Some((unsafe { loan.called.as_ref() }, stream)))
+            }
+            _ => SyncOnDrop::sync_stream(stream),
+        };
+        (self.address, after)
+    }
+
+    fn push<'a>(&'a self, launch: &mut LaunchArgs<'a>) {
+        let Some(loan) = &self.loan else {
+            launch.arg(&self.address);
+            return;
+        };
+        self.come_home();
+        self.go_away(loan);
+        // SAFETY: the baton is on loan.
+        self.or_drain(|| unsafe { loan.legs.start_from(&self.queue.stream) });
+        // SAFETY: the adapter is not `Sync`, and nothing ever writes the view. The builder keeps
+        // only the address of its pointer, for the driver, and references into the baton.
+        launch.arg(unsafe { &mut *loan.view.get() });
+    }
+}
+
+impl<T, const WRITES: bool> Drop for Adapter<'_, T, WRITES> {
+    fn drop(&mut self) {
+        self.come_home();
+        let Some(Loan { baton, legs, .. }) = self.loan.take() else { return };
+        if self.away.get() {
+            lock(&self.queue.away).retain(|&listed| listed != legs);
+        }
+        // SAFETY: it was leaked from a box, and the borrows of it have just ended.
+        lock(&self.cuda.batons).push(unsafe { Box::from_raw(baton.as_ptr()) });
+    }
+}
+
+impl<T, const WRITES: bool> DeviceSlice<T> for Adapter<'_, T, WRITES> {
+    fn len(&self) -> usize {
+        self.len
+    }
+
+    fn stream(&self) -> &Arc<CudaStream> {
+        &self.queue.stream.native
+    }
+}
+
+impl<T, const WRITES: bool> DevicePtr<T> for Adapter<'_, T, WRITES> {
+    fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.lend(stream)
+    }
+}
+
+impl<T> DevicePtrMut<T> for Adapter<'_, T, true> {
+    fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (CUdeviceptr, SyncOnDrop<'a>) {
+        self.lend(stream)
+    }
+}
+
+// SAFETY: it pushes one device pointer, which lives as long as the borrow.
+unsafe impl<'a, 'b: 'a, T, const WRITES: bool> PushKernelArg<&'b Adapter<'_, T, WRITES>>
+    for LaunchArgs<'a>
+{
+    fn arg(&mut self, adapter: &'b Adapter<'_, T, WRITES>) -> &mut Self {
+        adapter.push(self);
+        self
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<'a, 'b: 'a, T> PushKernelArg<&'b mut Adapter<'_, T, true>> for LaunchArgs<'a> {
+    fn arg(&mut self, adapter: &'b mut Adapter<'_, T, true>) -> &mut Self {
+        adapter.push(self);
+        self
+    }
+}
+
+impl<T, const WRITES: bool> fmt::Debug for Adapter<'_, T, WRITES> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Adapter")
+            .field("address", &self.address)
+            .field("len", &self.len)
+            .finish_non_exhaustive()
+    }
+}

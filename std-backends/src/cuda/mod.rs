@@ -1,0 +1,237 @@
+//! CUDA on desktops and Jetson, with drivers from 11.4 on, loaded at run time.
+//!
+//! ```no_run
+//! use hetmem_backends::cuda::Cuda;
+//!
+//! let memory = hetmem_core::Memory::new(Cuda::open()?);
+//! # Ok::<(), hetmem_core::backend::Fault>(())
+//! ```
+//!
+//! # Heaps
+//!
+//! | Heap | Sharing | Serves |
+//! |---|---|---|
+//! | `device` | mirrored | `DeviceOnly`; on a discrete device also `Plain` |
+//! | `pinned` | coherent | `Pinned`, host halves and staging; on an integrated device also `Plain` |
+//! | `write-combined` | coherent | the same intents, when that flag is asked for |
+//! | `foreign-pinned` | coherent | imports that another library pinned |
+//! | `managed` | coherent with concurrent access, else exclusive | `Unified` |
+//!
+//! # Kernels
+//!
+//! [`GuardExt::cuda`] turns a device guard into an argument for cudarc's launches and libraries.
+//! [`QueueExt`] and [`FenceExt`] join queues and fences to its streams, events and slices.
+//!
+//! Any call may make the backend's context the current one of its thread, as cudarc's calls do.
+#![allow(unsafe_code)]
+
+mod adapter;
+mod baton;
+mod context;
+mod driver;
+mod heaps;
+mod hints;
+mod import;
+mod interop;
+mod open;
+mod queues;
+mod regions;
+mod transfer;
+
+use std::any::Any;
+use std::mem;
+use std::ptr::NonNull;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use cudarc;
+use hetmem_core::backend::{
+    Advise, Backend, Destination, Device, Fault, Foreign, Heap, Mark, Peer, Place, QueueId,
+};
+
+pub use adapter::Adapter;
+pub use interop::{FenceExt, GuardExt, QueueExt};
+pub use open::DeviceInfo;
+
+use baton::Baton;
+use context::{Context, Event, Stream};
+use driver::call;
+use queues::Queues;
+use regions::Attach;
+
+/// The widest element that the driver fills with.
+const LONGEST_PATTERN: u32 = 4;
+
+/// One CUDA device, in one context.
+///
+/// To adopt a stream, pass [`Memory::adopt_queue`](hetmem_core::Memory::adopt_queue) an
+/// `&Arc<CudaStream>` of this context. Any will do but the per-thread stream.
+#[derive(Debug)]
+pub struct Cuda {
+    info: DeviceInfo,
+    heaps: Vec<Heap>,
+    host_capacity: u64,
+    queues: Queues,
+    /// For taking exclusive regions back, which so never waits behind other work.
+    upkeep: Stream,
+    /// For making one stream follow another.
+    junction: Mutex<Event>,
+    #[expect(clippy::vec_box, reason = "a baton on loan must not move")]
+    batons: Mutex<Vec<Box<Baton>>>,
+    /// The contexts to which a direct path has been tried.
+    peers: Mutex<Vec<usize>>,
+    /// Whom `AccessedBy` has named, so that clearing advice withdraws no more than that.
+    accessors: Mutex<Vec<Destination>>,
+    context: Context,
+}
+
+/// Everything under a lock here is whole between any two statements, so a panic cannot spoil it.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn as_cuda(backend: &dyn Backend) -> Option<&Cuda> {
+    (backend as &dyn Any).downcast_ref()
+}
+
+// SAFETY: the description is fixed on opening. Each region is an allocation of its own, zeroed if
+// the host sees it. Streams are in order, and a mark is complete only once its event is. A copy,
+// fill or handover is one driver call, and nothing after it fails short of losing the device.
+unsafe impl Backend for Cuda {
+    fn device(&self) -> Device<'_> {
+        Device::new("cuda", &self.info.name, self.info.capacity)
+            .with_copy_engine(LONGEST_PATTERN)
+            .with_host_capacity(self.host_capacity)
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        &self.heaps
+    }
+
+    unsafe fn allocate(&self, heap: u8, size: u64) -> Result<Place, Fault> {
+        self.make_region(heap, size)
+    }
+
+    unsafe fn release(&self, region: Place, _size: u64) {
+        // SAFETY: the caller promises that nothing uses the region.
+        _ = unsafe { self.release_region(region) };
+    }
+
+    unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.import_region(foreign) }
+    }
+
+    unsafe fn release_import(&self, region: Place, _size: u64) {
+        // SAFETY: the caller promises that nothing uses the region.
+        _ = unsafe { self.release_imported(region) };
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        let (driver, mut free, mut total) = (self.context.bind().ok()?, 0, 0);
+        // SAFETY: it writes two sizes.
+        unsafe { call!(driver, cuMemGetInfo_v2(&mut free, &mut total)) }.ok()?;
+        Some(free as u64)
+    }
+
+    unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { transfer::copy(&self.enter(queue)?.stream, to, from, len) }
+    }
+
+    fn reaches(&self, peer: &dyn Backend) -> bool {
+        as_cuda(peer).is_some()
+    }
+
+    unsafe fn copy_from_peer(
+        &self,
+        queue: QueueId,
+        to: Place,
+        from: Peer<'_>,
+        len: u64,
+    ) -> Result<(), Fault> {
+        let peer = as_cuda(from.backend).ok_or(Fault::unsupported("copying from that backend"))?;
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.copy_across((queue, to), peer, (from.queue, from.place), len) }
+    }
+
+    unsafe fn fill(
+        &self,
+        queue: QueueId,
+        to: Place,
+        len: u64,
+        pattern: &[u8],
+    ) -> Result<(), Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { transfer::fill(&self.enter(queue)?.stream, to, len, pattern) }
+    }
+
+    unsafe fn hand_over(&self, queue: QueueId, region: Place, _size: u64) -> Result<(), Fault> {
+        // To every stream, since other queues may read it before it comes back.
+        // SAFETY: the caller promises that no slice covers the region.
+        unsafe { regions::attach(&self.enter(queue)?.stream, region, Attach::Global) }
+    }
+
+    unsafe fn take_back(&self, region: Place, _size: u64) -> Result<NonNull<u8>, Fault> {
+        self.context.bind()?;
+        // SAFETY: the caller promises that all work on the region is complete.
+        unsafe { regions::attach(&self.upkeep, region, Attach::Host) }?;
+        self.upkeep.synchronize()?;
+        regions::managed_pointer(regions::address_of(region)?)
+    }
+
+    unsafe fn migrate(
+        &self,
+        queue: QueueId,
+        at: Place,
+        len: u64,
+        to: Destination,
+    ) -> Result<(), Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.prefetch(&self.enter(queue)?.stream, at, len, to) }
+    }
+
+    unsafe fn advise(&self, at: Place, len: u64, change: Advise) -> Result<(), Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.change_advice(at, len, change) }
+    }
+
+    unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
+        let stream = match native {
+            Some(native) => queues::adopt(&self.context, native)?,
+            None => self.context.new_stream()?,
+        };
+        self.queues.open(queue, stream);
+        Ok(())
+    }
+
+    fn record(&self, queue: QueueId) -> Result<u64, Fault> {
+        self.enter(queue)?.record()
+    }
+
+    fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
+        self.enter(queue)?.timeline.completed()
+    }
+
+    fn wait(&self, mark: Mark) -> Result<(), Fault> {
+        self.enter(mark.queue)?.timeline.wait(mark.value)
+    }
+
+    fn order(&self, queue: QueueId, after: Mark) -> Result<(), Fault> {
+        match self.queues.get(after.queue)?.timeline.event(after.value)? {
+            Some(event) if queue != after.queue => {
+                event.hold_back(&self.enter(queue)?.stream.native)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Cuda {
+    fn drop(&mut self) {
+        if self.context.bind().is_err() || !self.upkeep.is_healthy() {
+            // Nothing can be destroyed now, and cudarc may be unable to represent the error.
+            self.queues.leak();
+            mem::forget((self.upkeep.clone(), mem::take(&mut self.batons)));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Obtaining and releasing regions, and passing exclusive ones between the sides.
+
+use std::ffi::{c_uint, c_void};
+use std::ptr::{self, NonNull};
+
+use hetmem_core::backend::{Fault, Place};
+
+use super::Cuda;
+use super::context::Stream;
+use super::driver::{call, refusal, size_t};
+use super::heaps::Storage;
+
+/// For allocating and for registering: portable and mapped.
+pub(super) const PORTABLE_MAPPED: c_uint = 1 | 2;
+const WRITE_COMBINED: c_uint = 4;
+
+/// Who may touch a managed allocation where there is no concurrent access.
+#[derive(Clone, Copy)]
+pub(super) enum Attach {
+    /// Every stream. The host faults on it while any kernel runs, even one that never uses it.
+    Global = 1,
+    /// The host alone, whatever the device is doing.
+    Host = 2,
+}
+
+/// The first byte of a region. Its handle is its device address.
+pub(super) fn region(storage: Storage, address: u64) -> Place {
+    Place::new(storage as u8, address).with_address(address)
+}
+
+pub(super) fn address_of(place: Place) -> Result<u64, Fault> {
+    place.address.ok_or(refusal("finding memory", "it has no device address"))
+}
+
+pub(super) fn host_of(place: Place) -> Result<*mut c_void, Fault> {
+    let host = place.host.map(|host| host.as_ptr().cast());
+    host.ok_or(refusal("finding memory", "it has no host pointer"))
+}
+
+/// Both sides see managed memory at one address.
+pub(super) fn managed_pointer(address: u64) -> Result<NonNull<u8>, Fault> {
+    NonNull::new(ptr::with_exposed_provenance_mut(size_t(address)?)).ok_or(NULL)
+}
+
+const NULL: Fault = refusal("allocating", "the driver gave a null pointer");
+
+impl Cuda {
+    pub(super) fn make_region(&self, heap: u8, size: u64) -> Result<Place, Fault> {
+        let (driver, size, mut address) = (self.context.bind()?, size_t(size)?, 0);
+        let place = match Storage::of(heap)? {
+            Storage::Device => {
+                // SAFETY: it writes one address.
+                unsafe { call!(driver, cuMemAlloc_v2(&mut address, size)) }?;
+                region(Storage::Device, address)
+            }
+            Storage::Managed => {
+                let concurrent = self.info.concurrent_managed_access;
+                let attach = if concurrent { Attach::Global } else { Attach::Host };
+                // SAFETY: it writes one address.
+                unsafe { call!(driver, cuMemAllocManaged(&mut address, size, attach as c_uint)) }?;
+                region(Storage::Managed, address).with_host(managed_pointer(address)?)
+            }
+            Storage::Pinned => self.make_pinned(Storage::Pinned, size, 0)?,
+            Storage::WriteCombined => {
+                self.make_pinned(Storage::WriteCombined, size, WRITE_COMBINED)?
+            }
+            Storage::ForeignPinned => return Err(refusal("allocating", "the heap is for imports")),
+        };
+        if let Some(host) = place.host {
+            // SAFETY: the bytes are new, and the host may touch them while any kernel runs.
+            unsafe { host.write_bytes(0, size) };
+        }
+        Ok(place)
+    }
+
+    fn make_pinned(&self, storage: Storage, size: usize, flags: c_uint) -> Result<Place, Fault> {
+        let (driver, mut host) = (self.context.driver, ptr::null_mut());
+        // SAFETY: it writes one pointer.
+        unsafe { call!(driver, cuMemHostAlloc(&mut host, size, PORTABLE_MAPPED | flags)) }?;
+        self.mapped_region(storage, NonNull::new(host.cast()).ok_or(NULL)?).inspect_err(|_| {
+            // SAFETY: it was just allocated, and nothing has been told of it.
+            unsafe { (driver.cuMemFreeHost)(host) };
+        })
+    }
+
+    /// Pinned memory, whose device address may differ from the host's.
+    pub(super) fn mapped_region(&self, kind: Storage, host: NonNull<u8>) -> Result<Place, Fault> {
+        let (driver, start, mut address) = (self.context.driver, host.as_ptr().cast(), 0);
+        // SAFETY: it writes one address, and only looks the pointer up.
+        unsafe { call!(driver, cuMemHostGetDevicePointer_v2(&mut address, start, 0)) }?;
+        Ok(region(kind, address).with_host(host))
+    }
+
+    /// # Safety
+    ///
+    /// The region was made here, and nothing uses it.
+    pub(super) unsafe fn release_region(&self, region: Place) -> Result<(), Fault> {
+        let driver = self.context.bind()?;
+        if Storage::of(region.heap)?.is_pinned() {
+            // SAFETY: the caller's promise.
+            unsafe { call!(driver, cuMemFreeHost(host_of(region)?)) }
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { call!(driver, cuMemFree_v2(address_of(region)?)) }
+        }
+    }
+}
+
+/// Submits a change to who may touch a whole managed allocation.
+///
+/// # Safety
+///
+/// The region is live, and the side that loses it has finished with it.
+pub(super) unsafe fn attach(stream: &Stream, region: Place, to: Attach) -> Result<(), Fault> {
+    let (driver, address) = (stream.context.driver, address_of(region)?);
+    // SAFETY: the caller's promise. A length of zero means the whole allocation.
+    unsafe { call!(driver, cuStreamAttachMemAsync(stream.raw(), address, 0, to as c_uint)) }
+}

@@ -1,0 +1,104 @@
+//! Copies and fills.
+
+use hetmem_core::backend::{Fault, FaultKind, Place, QueueId};
+
+use super::context::Stream;
+use super::driver::{call, refusal, size_t};
+use super::heaps::Storage;
+use super::regions::{address_of, host_of};
+use super::{Cuda, lock};
+
+/// # Safety
+///
+/// As for `Backend::copy`.
+pub(super) unsafe fn copy(stream: &Stream, to: Place, from: Place, len: u64) -> Result<(), Fault> {
+    let (driver, stream, len) = (stream.context.driver, stream.raw(), size_t(len)?);
+    let (target, source) = (address_of(to)?, address_of(from)?);
+    match (Storage::of(to.heap)?.is_pinned(), Storage::of(from.heap)?.is_pinned()) {
+        // SAFETY: the caller's promise, and pinned memory is read in stream order.
+        (false, true) => unsafe {
+            call!(driver, cuMemcpyHtoDAsync_v2(target, host_of(from)?, len, stream))
+        },
+        // SAFETY: as above.
+        (true, false) => unsafe {
+            call!(driver, cuMemcpyDtoHAsync_v2(host_of(to)?, source, len, stream))
+        },
+        // Two pinned ranges go by their device addresses, since a host-to-host copy blocks.
+        // SAFETY: the caller's promise, and all pinned memory here is mapped.
+        _ => unsafe { call!(driver, cuMemcpyDtoDAsync_v2(target, source, len, stream)) },
+    }
+}
+
+/// # Safety
+///
+/// As for `Backend::fill`.
+pub(super) unsafe fn fill(stream: &Stream, to: Place, len: u64, with: &[u8]) -> Result<(), Fault> {
+    let (driver, stream) = (stream.context.driver, stream.raw());
+    let (to, len) = (address_of(to)?, size_t(len)?);
+    match *with {
+        // SAFETY: the caller's promise.
+        [byte] => unsafe { call!(driver, cuMemsetD8Async(to, byte, len, stream)) },
+        // SAFETY: the caller's promise, which includes the alignment.
+        [a, b] => unsafe {
+            call!(driver, cuMemsetD16Async(to, u16::from_ne_bytes([a, b]), len / 2, stream))
+        },
+        // SAFETY: as above.
+        [a, b, c, d] => unsafe {
+            call!(driver, cuMemsetD32Async(to, u32::from_ne_bytes([a, b, c, d]), len / 4, stream))
+        },
+        _ => Err(refusal("filling", "a pattern has 1, 2 or 4 bytes")),
+    }
+}
+
+impl Cuda {
+    /// # Safety
+    ///
+    /// As for `Backend::copy_from_peer`.
+    pub(super) unsafe fn copy_across(
+        &self,
+        (queue, to): (QueueId, Place),
+        peer: &Self,
+        (peer_queue, from): (QueueId, Place),
+        len: u64,
+    ) -> Result<(), Fault> {
+        let (ours, theirs) = (self.queues.get(queue)?, peer.queues.get(peer_queue)?);
+        let (ours, theirs) = (&ours.stream, &theirs.stream);
+        peer.join(&ours.native, &theirs.native)?;
+        if self.context.is(peer.context()) {
+            // SAFETY: the caller's promise.
+            unsafe { copy(ours, to, from, len) }?;
+        } else {
+            self.open_direct_path(peer);
+            let (to, from, len) = (address_of(to)?, address_of(from)?, size_t(len)?);
+            let (driver, here, there) =
+                (self.context.driver, self.context().cu_ctx(), peer.context().cu_ctx());
+            // SAFETY: the caller's promise, and each address is of the context beside it.
+            unsafe { call!(driver, cuMemcpyPeerAsync(to, here, from, there, len, ours.raw())) }?;
+        }
+        // The copy is under way, so it must be covered or else the device given up.
+        let covered = self.join(&theirs.native, &ours.native);
+        covered.or_else(|_| self.context.bind().and_then(|_| ours.synchronize())).map_err(
+            |mut fault| {
+                fault.kind = FaultKind::Lost;
+                fault
+            },
+        )
+    }
+
+    /// Tries once for each peer. Without a direct path the driver copies through the host.
+    fn open_direct_path(&self, peer: &Self) {
+        let (driver, there) = (self.context.driver, peer.context());
+        let mut tried = lock(&self.peers);
+        if tried.contains(&there.cu_ctx().addr()) {
+            return;
+        }
+        tried.push(there.cu_ctx().addr());
+        let (here, mut possible) = (self.context().cu_device(), 0);
+        // SAFETY: it writes one integer.
+        unsafe { (driver.cuDeviceCanAccessPeer)(&mut possible, here, there.cu_device()) };
+        if possible != 0 {
+            // SAFETY: the peer's context is live, and this one is bound.
+            unsafe { (driver.cuCtxEnablePeerAccess)(there.cu_ctx(), 0) };
+        }
+    }
+}
