@@ -18,6 +18,9 @@ const BARE_METAL: [(&str, &str); 5] = [
 const NO_HEAP: &str = "--manifest-path targets/no-heap/Cargo.toml";
 const NO_HEAP_TARGETS: [&str; 2] = ["thumbv7em-none-eabihf", "thumbv6m-none-eabi"];
 
+/// The oldest, a middle and the newest of cudarc's version features, which exclude each other.
+const CUDARC_VERSIONS: [&str; 3] = ["cuda-11040", "cuda-12040", "cuda-13040"];
+
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 pub struct Step {
@@ -41,6 +44,9 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
     for feature in workspace.facade_features.clone() {
         let name = format!("clippy: hetmem +{feature}");
         steps.push(step(name, move |w| facade(w, &feature)));
+    }
+    for version in CUDARC_VERSIONS {
+        steps.push(step(format!("check: cudarc +{version}"), move |w| cudarc(w, version)));
     }
     for (target, features) in BARE_METAL {
         let plus = if features.is_empty() { "" } else { " +" };
@@ -76,6 +82,14 @@ fn facade(workspace: &Workspace, feature: &str) -> Outcome {
         .cargo("clippy --package hetmem --lib --no-default-features")
         .arg(format!("--features={feature}"))
         .args(DENY_WARNINGS)
+        .run()
+}
+
+/// The feature reaches cudarc as it would from an application's own dependency on it.
+fn cudarc(workspace: &Workspace, version: &str) -> Outcome {
+    workspace
+        .cargo("check --package hetmem-backends --lib")
+        .arg(format!("--features=cuda,cudarc/{version}"))
         .run()
 }
 
