@@ -28,4 +28,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/buffers.md")]
     struct Buffers;
+    #[doc = include_str!("../docs/cuda.md")]
+    struct Cuda;
 }
