@@ -1,0 +1,183 @@
+//! Copies and fills, and which of them wait.
+
+use super::allocation::Kind;
+use super::error::{Error, Result, require, valid};
+use super::managed::Attachment;
+use super::pages::{self, Bytes};
+use super::schedule::Work;
+use super::{Driver, Handle, State};
+
+pub struct Transfer {
+    to: u64,
+    from: u64,
+    size: u64,
+    /// A pageable source, as it was when the call was made.
+    staged: Option<Vec<u8>>,
+}
+
+pub struct Fill {
+    to: u64,
+    size: u64,
+    pattern: Vec<u8>,
+}
+
+/// What a call says that one of its pointers is.
+#[derive(Clone, Copy)]
+pub enum Pointer {
+    Host(u64),
+    Device(u64),
+    Any(u64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Pageable,
+    Pinned,
+    Managed,
+    Device,
+}
+
+impl Place {
+    fn on_host(self) -> bool {
+        matches!(self, Self::Pageable | Self::Pinned)
+    }
+}
+
+impl State {
+    fn locate(&mut self, pointer: Pointer, size: u64, writes: bool) -> Result<(u64, Place)> {
+        let (Pointer::Host(address) | Pointer::Device(address) | Pointer::Any(address)) = pointer;
+        if self.memory.find(address).is_none() {
+            valid(!matches!(pointer, Pointer::Device(_)) && pages::is_pageable(address, size))?;
+            return Ok((address, Place::Pageable));
+        }
+        let (found, offset) = self.memory.range(address, size)?;
+        valid(!(writes && found.is_read_only()))?;
+        valid(match pointer {
+            Pointer::Host(_) => found.host_address == Some(address - offset),
+            Pointer::Device(_) => found.device_address == address - offset,
+            Pointer::Any(_) => true,
+        })?;
+        let place = match found.kind {
+            Kind::Device | Kind::Pooled => Place::Device,
+            Kind::Managed => Place::Managed,
+            Kind::Pinned | Kind::Registered => Place::Pinned,
+        };
+        Ok((address, place))
+    }
+
+    /// Records a violation if the attachment of the memory at `address` keeps `stream` from it.
+    /// The driver can copy host-attached memory with the CPU; other work has no such way out.
+    pub fn check_attachment(&mut self, stream: Handle, address: u64, work: &str, copies: bool) {
+        if self.profile.concurrent_managed_access() {
+            return;
+        }
+        let managed = self.memory.find(address).and_then(|(found, _)| found.managed.as_ref());
+        let owner = match managed.map(|managed| managed.attachment) {
+            Some(Attachment::Host) if !copies => "the host",
+            Some(Attachment::Single(owner)) if owner != stream => "another stream",
+            _ => return,
+        };
+        self.control.violation(format!("{work} touched managed memory attached to {owner}"));
+    }
+
+    fn bytes(&mut self, address: u64, size: u64) -> Result<Bytes> {
+        match self.memory.find(address) {
+            Some((found, offset)) if size <= found.size - offset => Ok(found.bytes(offset, size)),
+            _ => Bytes::pageable(address, size).ok_or(Error::ILLEGAL_ADDRESS),
+        }
+    }
+
+    pub fn run_transfer(&mut self, stream: Handle, transfer: Transfer) -> Result {
+        self.check_attachment(stream, transfer.to, "a copy", true);
+        self.check_attachment(stream, transfer.from, "a copy", true);
+        let to = self.bytes(transfer.to, transfer.size)?;
+        match transfer.staged {
+            Some(staged) => to.write(&staged),
+            None => to.copy_from(self.bytes(transfer.from, transfer.size)?),
+        }
+        Ok(())
+    }
+
+    pub fn run_fill(&mut self, stream: Handle, fill: &Fill) -> Result {
+        self.check_attachment(stream, fill.to, "a fill", false);
+        self.bytes(fill.to, fill.size).map(|bytes| bytes.fill(&fill.pattern))
+    }
+}
+
+impl Driver {
+    /// Without a `stream` this is one of the plain copies, not all of which wait for their end.
+    pub fn copy(
+        &mut self,
+        to: Pointer,
+        from: Pointer,
+        size: u64,
+        stream: Option<Handle>,
+    ) -> Result {
+        let (plain, handle) = (stream.is_none(), stream.unwrap_or(0));
+        self.stream(handle)?;
+        if size == 0 {
+            return Ok(());
+        }
+        let (to, target) = self.locate(to, size, true)?;
+        let (from, source) = self.locate(from, size, false)?;
+        if to.abs_diff(from) < size {
+            self.control.violation("a copy's source and destination overlap");
+        }
+        let waits = match (source, target) {
+            (_, Place::Pageable) | (Place::Pageable | Place::Pinned, Place::Pinned) => true,
+            (Place::Pageable | Place::Device, Place::Device) => false,
+            _ => plain,
+        };
+        let mut staged = None;
+        if source == Place::Pageable && !waits {
+            if plain {
+                self.synchronise_stream(handle)?;
+            }
+            self.bytes(from, size)?.read(staged.insert(vec![0; size as usize]));
+        }
+        let counter = match (source.on_host(), target.on_host()) {
+            (true, true) => "bytes within host",
+            (true, false) => "bytes to device",
+            (false, true) => "bytes to host",
+            (false, false) => "bytes within device",
+        };
+        self.control.count(counter, size);
+        if source == Place::Pageable || target == Place::Pageable {
+            self.control.count("pageable bytes", size);
+        }
+        let stream = self.stream(handle)?;
+        let at = self.submit(stream, Work::Transfer(Transfer { to, from, size, staged }));
+        self.note_use(to, &at);
+        self.note_use(from, &at);
+        if waits { self.finish(&at) } else { Ok(()) }
+    }
+
+    pub fn copy_between(
+        &mut self,
+        ends: [(u64, Handle); 2],
+        size: u64,
+        stream: Option<Handle>,
+    ) -> Result {
+        for (address, context) in ends {
+            require(self.contexts.contains_key(&context), Error::INVALID_CONTEXT)?;
+            let found = self.memory.find(address).filter(|(found, _)| found.kind == Kind::Device);
+            valid(found.is_none_or(|(found, _)| found.context == context))?;
+        }
+        self.copy(Pointer::Device(ends[0].0), Pointer::Device(ends[1].0), size, stream)
+    }
+
+    pub fn fill(&mut self, to: u64, pattern: &[u8], count: u64, stream: Option<Handle>) -> Result {
+        let (plain, stream) = (stream.is_none(), self.stream(stream.unwrap_or(0))?);
+        if count == 0 {
+            return Ok(());
+        }
+        let size = count.checked_mul(pattern.len() as u64).ok_or(Error::INVALID_VALUE)?;
+        valid(to.is_multiple_of(pattern.len() as u64))?;
+        let (_, place) = self.locate(Pointer::Device(to), size, true)?;
+        let context = self.streams[&stream].context;
+        valid(self.reaches(context, to))?;
+        let at = self.submit(stream, Work::Fill(Fill { to, size, pattern: pattern.to_vec() }));
+        self.note_use(to, &at);
+        if plain && place == Place::Pinned { self.finish(&at) } else { Ok(()) }
+    }
+}
