@@ -58,7 +58,7 @@ fn pages_of(offset: u64, size: u64) -> Range<u64> {
 }
 
 impl State {
-    /// Makes each managed allocation fault on the host exactly while it might on a real machine.
+    /// Makes each managed allocation fault on the host while it might on a real machine.
     pub fn protect_managed(&mut self) {
         if self.profile.concurrent_managed_access() || self.memory.managed.is_empty() {
             return;

@@ -82,7 +82,9 @@ impl State {
         } else if !stream.non_blocking {
             clock.merge(&self.streams[&self.contexts[&stream.context].legacy].clock);
         }
-        clock.0.retain(|stream, steps| self.seen.at(*stream) < *steps);
+        // A running host function has seen itself, but is not yet done.
+        let running = |id: &Handle, steps| self.streams.get(id).is_some_and(|at| at.done < steps);
+        clock.0.retain(|id, steps| self.seen.at(*id) < *steps || running(id, *steps));
         clock
     }
 
@@ -194,7 +196,9 @@ impl State {
 
     pub fn observe(&mut self, work: &Clock) {
         self.seen.merge(work);
-        self.streams.retain(|_, stream| !stream.destroyed || !self.seen.covers(&stream.clock));
+        self.streams.retain(|_, stream| {
+            !stream.destroyed || stream.pending() > 0 || !self.seen.covers(&stream.clock)
+        });
     }
 
     pub fn query(&mut self, work: &Clock) -> Result {
