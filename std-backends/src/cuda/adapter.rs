@@ -55,7 +55,7 @@ pub struct Adapter<'guard, T, const WRITES: bool> {
     element: PhantomData<T>,
 }
 
-/// A baton from the backend's stock, and borrows of it that end when the adapter returns it.
+/// A baton from the queue's stock, and borrows of it that end when the adapter returns it.
 struct Loan<'a> {
     baton: NonNull<Baton>,
     view: UnsafeCell<CudaViewMut<'a, u8>>,
@@ -64,12 +64,12 @@ struct Loan<'a> {
 }
 
 impl Loan<'_> {
-    fn take(cuda: &Cuda, address: u64, bytes: u64) -> Result<Option<Self>, Fault> {
+    fn take(cuda: &Cuda, queue: &Queue, address: u64, bytes: u64) -> Result<Option<Self>, Fault> {
         if bytes == 0 || !cuda.context().is_event_tracking() {
             return Ok(None);
         }
         let addresses = size_t(address)?..size_t(address.saturating_add(bytes))?;
-        let stocked = lock(&cuda.batons).pop();
+        let stocked = lock(&queue.batons).pop();
         let baton = match stocked {
             Some(baton) => Some(baton),
             None => Baton::new(&cuda.upkeep)?.map(Box::new),
@@ -92,12 +92,14 @@ impl<'guard, T, const WRITES: bool> Adapter<'guard, T, WRITES> {
         address: u64,
         len: usize,
     ) -> Result<Self, Fault> {
+        let queue = cuda.queues.get(queue)?;
+        let loan = Loan::take(cuda, &queue, address, len as u64 * size_of::<T>() as u64)?;
         Ok(Self {
             cuda,
-            queue: cuda.queues.get(queue)?,
+            queue,
             address,
             len,
-            loan: Loan::take(cuda, address, len as u64 * size_of::<T>() as u64)?,
+            loan,
             away: Cell::new(false),
             caller: Cell::new(None),
             element: PhantomData,
@@ -173,7 +175,7 @@ impl<T, const WRITES: bool> Drop for Adapter<'_, T, WRITES> {
             lock(&self.queue.away).retain(|&listed| listed != legs);
         }
         // SAFETY: it was leaked from a box, and the borrows of it have just ended.
-        lock(&self.cuda.batons).push(unsafe { Box::from_raw(baton.as_ptr()) });
+        lock(&self.queue.batons).push(unsafe { Box::from_raw(baton.as_ptr()) });
     }
 }
 

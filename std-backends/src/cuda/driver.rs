@@ -190,6 +190,11 @@ pub(super) const fn refusal(what: &'static str, cause: &'static str) -> Fault {
     Fault::new(FaultKind::Failed, what).because(cause, 0)
 }
 
+pub(super) const fn as_kind(mut fault: Fault, kind: FaultKind) -> Fault {
+    fault.kind = kind;
+    fault
+}
+
 pub(super) fn size_t(bytes: u64) -> Result<usize, Fault> {
     usize::try_from(bytes).map_err(|_| refusal("passing a size", "it exceeds the address space"))
 }

@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use hetmem_core::backend::{Fault, FaultKind, Foreign, Place};
 
 use super::Cuda;
-use super::driver::{Driver, call, refusal, size_t};
+use super::driver::{Driver, as_kind, call, refusal, size_t};
 use super::heaps::Storage;
 use super::regions::{PORTABLE_MAPPED, host_of, region};
 
@@ -108,11 +108,9 @@ impl Cuda {
         // SAFETY: the caller's promise.
         let pinned = unsafe { call!(driver, cuMemHostRegister_v2(start, len, PORTABLE_MAPPED)) };
         // Whatever keeps these pages from being pinned, a copy of them can be.
-        pinned.map_err(|mut fault| {
-            if fault.kind != FaultKind::Lost {
-                fault.kind = FaultKind::Unsupported;
-            }
-            fault
+        pinned.map_err(|fault| match fault.kind {
+            FaultKind::Lost => fault,
+            _ => as_kind(fault, FaultKind::Unsupported),
         })?;
         self.mapped_region(Storage::Pinned, host).inspect_err(|_| {
             // SAFETY: it was just registered, and nothing has been told of it.

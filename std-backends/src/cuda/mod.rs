@@ -52,7 +52,6 @@ pub use adapter::Adapter;
 pub use interop::{FenceExt, GuardExt, QueueExt};
 pub use open::DeviceInfo;
 
-use baton::Baton;
 use context::{Context, Event, Stream};
 use driver::call;
 use queues::Queues;
@@ -75,8 +74,6 @@ pub struct Cuda {
     upkeep: Stream,
     /// For making one stream follow another.
     junction: Mutex<Event>,
-    #[expect(clippy::vec_box, reason = "a baton on loan must not move")]
-    batons: Mutex<Vec<Box<Baton>>>,
     /// The contexts to which a direct path has been tried.
     peers: Mutex<Vec<usize>>,
     /// Whom `AccessedBy` has named, so that clearing advice withdraws no more than that.
@@ -231,7 +228,7 @@ impl Drop for Cuda {
         if self.context.bind().is_err() || !self.upkeep.is_healthy() {
             // Nothing can be destroyed now, and cudarc may be unable to represent the error.
             self.queues.leak();
-            mem::forget((self.upkeep.clone(), mem::take(&mut self.batons)));
+            mem::forget(self.upkeep.clone());
         }
     }
 }

@@ -154,7 +154,6 @@ impl Cuda {
             queues,
             upkeep: context.new_stream()?,
             junction: Mutex::new(Event::new(&context)?),
-            batons: Mutex::default(),
             peers: Mutex::default(),
             accessors: Mutex::default(),
             context,

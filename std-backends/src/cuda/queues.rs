@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use cudarc::driver::CudaStream;
 use hetmem_core::backend::{Fault, QueueId};
 
-use super::baton::Legs;
+use super::baton::{Baton, Legs};
 use super::context::{Context, Event, Stream};
 use super::driver::refusal;
 use super::{Cuda, lock};
@@ -35,6 +35,9 @@ pub(super) struct Queue {
     pub(super) timeline: Arc<Timeline<Event>>,
     /// Work that kernel arguments may have taken to other streams, and that fences must cover.
     pub(super) away: Mutex<Vec<Legs>>,
+    /// Spare batons. They stay with one queue, which already follows whatever their events hold.
+    #[expect(clippy::vec_box, reason = "a baton on loan must not move")]
+    pub(super) batons: Mutex<Vec<Box<Baton>>>,
 }
 
 impl Queue {
@@ -65,7 +68,8 @@ impl Queues {
         if table.len() <= id.index() {
             table.resize(id.index() + 1, None);
         }
-        table[id.index()] = Some(Arc::new(Queue { stream, timeline, away: Mutex::default() }));
+        let (away, batons) = Default::default();
+        table[id.index()] = Some(Arc::new(Queue { stream, timeline, away, batons }));
     }
 
     /// Keeps every stream from ever being destroyed.

@@ -3,7 +3,7 @@
 use hetmem_core::backend::{Fault, FaultKind, Place, QueueId};
 
 use super::context::Stream;
-use super::driver::{call, refusal, size_t};
+use super::driver::{as_kind, call, refusal, size_t};
 use super::heaps::Storage;
 use super::regions::{address_of, host_of};
 use super::{Cuda, lock};
@@ -63,7 +63,9 @@ impl Cuda {
     ) -> Result<(), Fault> {
         let (ours, theirs) = (self.queues.get(queue)?, peer.queues.get(peer_queue)?);
         let (ours, theirs) = (&ours.stream, &theirs.stream);
-        peer.join(&ours.native, &theirs.native)?;
+        // The peer's loss is not this device's, whose own would show in its next call.
+        peer.join(&ours.native, &theirs.native)
+            .map_err(|fault| as_kind(fault, FaultKind::Failed))?;
         if self.context.is(peer.context()) {
             // SAFETY: the caller's promise.
             unsafe { copy(ours, to, from, len) }?;
@@ -76,13 +78,9 @@ impl Cuda {
             unsafe { call!(driver, cuMemcpyPeerAsync(to, here, from, there, len, ours.raw())) }?;
         }
         // The copy is under way, so it must be covered or else the device given up.
-        let covered = self.join(&theirs.native, &ours.native);
-        covered.or_else(|_| self.context.bind().and_then(|_| ours.synchronize())).map_err(
-            |mut fault| {
-                fault.kind = FaultKind::Lost;
-                fault
-            },
-        )
+        self.join(&theirs.native, &ours.native)
+            .or_else(|_| self.context.bind().and_then(|_| ours.synchronize()))
+            .map_err(|fault| as_kind(fault, FaultKind::Lost))
     }
 
     /// Tries once for each peer. Without a direct path the driver copies through the host.
