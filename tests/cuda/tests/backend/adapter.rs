@@ -1,0 +1,190 @@
+//! Guards as arguments of cudarc's launches and libraries.
+
+use std::mem;
+
+use cuda_tests::{Profile, driver, on, on_seeds};
+use hetmem::Options;
+use hetmem::cuda::GuardExt;
+use hetmem::cuda::cudarc::driver::PushKernelArg;
+use hetmem::cuda::cudarc::driver::{CudaStream, DevicePtr, DevicePtrMut, DeviceSlice};
+
+use crate::{DESKTOP, LEN, Rig, assert_all, launch};
+
+/// Takes its pointer as cuBLAS does.
+fn library_call(rig: &Rig, stream: &CudaStream, words: &mut impl DevicePtrMut<u32>) {
+    let (pointer, _record) = words.device_ptr_mut(stream);
+    launch(stream.launch_builder(&rig.kernel).arg(&pointer));
+}
+
+fn kernel(rig: &Rig, stream: &CudaStream, words: &mut hetmem::cuda::Adapter<'_, u32, true>) {
+    launch(stream.launch_builder(&rig.kernel).arg(words));
+}
+
+#[test]
+fn uses_on_any_streams_run_in_order() {
+    on_seeds(&[Profile::Discrete13, Profile::Orin], 0..4, || {
+        let rig = Rig::new();
+        let other = || rig.context.new_stream().unwrap();
+        let streams = [rig.stream(), other(), other()];
+        // Every sequence of three uses, each by one of two means on one of three streams.
+        for sequence in 0..6 * 6 * 6 {
+            let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
+            buffer.write(..).unwrap().fill(1);
+            let guard = buffer.device_mut(.., &rig.queue).unwrap();
+            let mut adapter = guard.cuda().unwrap();
+            for choice in [sequence % 6, sequence / 6 % 6, sequence / 36] {
+                match choice % 2 {
+                    0 => kernel(&rig, &streams[choice / 2], &mut adapter),
+                    _ => library_call(&rig, &streams[choice / 2], &mut adapter),
+                }
+            }
+            drop(adapter);
+            drop(guard);
+            assert_all(&buffer, 15);
+        }
+    });
+}
+
+#[test]
+fn the_fence_covers_another_stream_even_if_things_are_forgotten() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        for (by_library, forgotten) in
+            [false, true].into_iter().flat_map(|by| [(by, 0), (by, 1), (by, 2)])
+        {
+            let mut buffer = rig.filled(Options::plain(), 1);
+            let other = rig.context.new_stream().unwrap();
+            let guard = buffer.device_mut(.., &rig.queue).unwrap();
+            let mut adapter = guard.cuda().unwrap();
+            driver().hold_stream(other.cu_stream());
+            match by_library {
+                true => library_call(&rig, &other, &mut adapter),
+                false => kernel(&rig, &other, &mut adapter),
+            }
+            if forgotten > 0 {
+                mem::forget(adapter)
+            } else {
+                drop(adapter)
+            }
+            if forgotten > 1 {
+                mem::forget(guard)
+            } else {
+                drop(guard)
+            }
+
+            assert!((0..100).all(|_| buffer.map(..).poll().is_pending()));
+            driver().resume();
+            drop(other);
+            assert_all(&buffer, 3);
+        }
+    });
+}
+
+#[test]
+fn the_guards_own_queue_follows_a_forgotten_use_elsewhere() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        let (mut buffer, other) =
+            (rig.filled(Options::plain(), 1), rig.context.new_stream().unwrap());
+        driver().defer(true);
+        let guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let mut adapter = guard.cuda().unwrap();
+        kernel(&rig, &other, &mut adapter);
+        mem::forget(adapter);
+        mem::forget(guard);
+
+        driver().hold_stream(other.cu_stream());
+        buffer.fill_on(.., 10, &rig.queue).unwrap();
+        let filled = rig.stream().record_event(None).unwrap();
+        driver().defer(false);
+        assert!((0..100).all(|_| !filled.is_complete()));
+        driver().resume();
+        assert_all(&buffer, 10);
+    });
+}
+
+#[test]
+fn a_use_waits_for_no_other_queues_work() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        let [mut stalled, mut free] = [1, 2].map(|word| rig.filled(Options::plain(), word));
+        let (queue, other) = (rig.memory.queue().unwrap(), rig.context.new_stream().unwrap());
+        driver().hold_stream(rig.stream().cu_stream());
+        rig.double(&mut stalled);
+        let guard = free.device_mut(.., &queue).unwrap();
+        library_call(&rig, &other, &mut guard.cuda().unwrap());
+        drop(guard);
+        assert_all(&free, 5);
+        driver().resume();
+    });
+}
+
+#[test]
+fn a_failure_to_order_waits_instead() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        let other = rig.context.new_stream().unwrap();
+        driver().defer(true);
+        let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
+        buffer.write(..).unwrap().fill(1);
+        let guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let mut adapter = guard.cuda().unwrap();
+        driver().fail_next("cuEventRecord", 999);
+        kernel(&rig, &other, &mut adapter);
+        driver().fail_next("cuStreamWaitEvent", 999);
+        drop(adapter);
+        drop(guard);
+        assert_all(&buffer, 3);
+    });
+}
+
+#[test]
+fn a_library_call_is_ordered_without_event_tracking() {
+    on_seeds(DESKTOP, 0..4, || {
+        let rig = Rig::new();
+        // SAFETY: this test makes no slices.
+        unsafe { rig.context.disable_event_tracking() };
+        let mut buffer = rig.filled(Options::plain(), 1);
+        let other = rig.context.new_stream().unwrap();
+        rig.double(&mut buffer);
+        let guard = buffer.device_mut(.., &rig.queue).unwrap();
+        library_call(&rig, &other, &mut guard.cuda().unwrap());
+        drop(guard);
+        assert_all(&buffer, 7);
+    });
+}
+
+#[test]
+fn driver_calls_on_the_guards_own_stream_are_as_documented() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        let (mut buffer, stream) = (rig.filled(Options::plain(), 1), rig.stream());
+        rig.double(&mut buffer);
+        let guard = buffer.device_mut(.., &rig.queue).unwrap();
+
+        let before = driver().calls_starting("cu");
+        assert_eq!(Some(guard.cuda().unwrap().device_ptr(&stream).0), guard.address());
+        assert_eq!(driver().calls_starting("cu"), before);
+
+        let counts = || ["cuEventRecord", "cuStreamWaitEvent"].map(|name| driver().calls(name));
+        let [records, waits] = counts();
+        kernel(&rig, &stream, &mut guard.cuda().unwrap());
+        assert_eq!(counts(), [records + 2, waits + 3]);
+    });
+}
+
+#[test]
+fn parts_and_empty_ranges_are_arguments() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        let mut buffer = rig.memory.alloc::<u32>(LEN + 2).unwrap();
+        let guard = buffer.device_mut(1..=LEN, &rig.queue).unwrap();
+        kernel(&rig, &rig.stream(), &mut guard.cuda().unwrap());
+        drop(guard);
+        assert_eq!(buffer.to_vec().unwrap(), [&[0][..], &[1; LEN], &[0]].concat());
+
+        let before = driver().calls_starting("cu");
+        assert!(buffer.device(3..3, &rig.queue).unwrap().cuda().unwrap().is_empty());
+        assert_eq!(driver().calls_starting("cu"), before);
+    });
+}

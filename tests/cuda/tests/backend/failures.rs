@@ -1,0 +1,129 @@
+//! Drivers that are missing, incomplete or failing.
+
+use std::process::Command;
+use std::{env, fs};
+
+use cuda_tests::{Profile, driver, on};
+use hetmem::backend::{Fault, FaultKind};
+use hetmem::cuda::{Cuda, GuardExt};
+use hetmem::{Error, Options};
+
+use crate::{DESKTOP, Rig, assert_all, assert_says};
+
+const NO_DEVICE: u32 = 100;
+const FROM_THE_FUTURE: u32 = 12_345;
+
+#[track_caller]
+fn fault_of<T>(result: hetmem::Result<T>) -> Fault {
+    match result.err() {
+        Some(Error::Backend(fault)) => fault,
+        other => panic!("expected a fault, not {other:?}"),
+    }
+}
+
+#[test]
+fn a_missing_library_is_absent() {
+    // SAFETY: loading a driver runs only its own initialisers.
+    let loads = |name| unsafe { libloading::Library::new(name) }.is_ok();
+    if ["libcuda.so", "libcuda.so.1", "nvcuda.dll"].into_iter().any(loads) {
+        return println!("skipped: this machine has a CUDA driver");
+    }
+    let fault = Cuda::open().unwrap_err();
+    assert_eq!(fault.kind, FaultKind::Absent);
+    assert_says(fault, "library was not found");
+    assert_ne!(hetmem::open().unwrap().device().backend, "cuda");
+}
+
+#[test]
+fn a_missing_symbol_is_named() {
+    const IN_CHILD: &str = "CUDA_TESTS_SYMBOL_IS_HIDDEN";
+    const SYMBOL: &str = "cuEventRecord";
+    if !cuda_tests::SUPPORTED {
+        return println!("skipped: the CUDA stand-in needs 64-bit Linux");
+    }
+    if env::var_os(IN_CHILD).is_some() {
+        let fault = Cuda::open().unwrap_err();
+        return assert_eq!((fault.kind, fault.what), (FaultKind::Absent, SYMBOL));
+    }
+    let program = env::current_exe().unwrap();
+    let mut image = fs::read(program.with_file_name("libcuda_stand_in.so")).unwrap();
+    // A name's first mention in a shared object is its export.
+    let export = format!("\0{SYMBOL}\0");
+    let at = image.windows(export.len()).position(|bytes| bytes == export.as_bytes()).unwrap();
+    image[at + 1] = b'_';
+    let folder = program.with_file_name("cuda-stand-in-incomplete");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("libcuda.so"), image).unwrap();
+
+    let mut child = Command::new(program);
+    child.args(["failures::a_missing_symbol_is_named", "--exact"]);
+    let output = child.env("LD_LIBRARY_PATH", folder).env(IN_CHILD, "1").output().unwrap();
+    assert_says(String::from_utf8_lossy(&output.stdout), "ok. 1 passed");
+}
+
+#[test]
+fn a_missing_device_is_absent() {
+    on(DESKTOP, || {
+        driver().fail_next("cuInit", NO_DEVICE);
+        let fault = Cuda::open().unwrap_err();
+        assert_eq!((fault.kind, fault.cause), (FaultKind::Absent, "CUDA_ERROR_NO_DEVICE"));
+        driver().fail_next("cuInit", NO_DEVICE);
+        assert_ne!(hetmem::open().unwrap().device().backend, "cuda");
+        for ordinal in [1, usize::MAX] {
+            assert_eq!(Cuda::open_nth(ordinal).unwrap_err().kind, FaultKind::Absent);
+        }
+    });
+}
+
+#[test]
+fn an_unknown_code_is_an_ordinary_fault() {
+    on(DESKTOP, || {
+        let check = |fault: Fault, call| {
+            let expected = (FaultKind::Failed, call, FROM_THE_FUTURE as i32);
+            assert_eq!((fault.kind, fault.what, fault.code), expected);
+        };
+        for call in ["cuDevicePrimaryCtxRetain", "cuStreamCreate", "cuEventCreate"] {
+            driver().fail_next(call, FROM_THE_FUTURE);
+            check(Cuda::open().unwrap_err(), call);
+        }
+        assert_eq!(driver().live_streams(), 0);
+
+        let rig = Rig::new();
+        driver().fail_next("cuMemAlloc_v2", FROM_THE_FUTURE);
+        check(fault_of(rig.memory.alloc::<u8>(1)), "cuMemAlloc_v2");
+        let mut buffer = rig.filled(Options::plain(), 1);
+        let guard = buffer.device(.., &rig.queue).unwrap();
+        driver().fail_next("cuEventCreate", FROM_THE_FUTURE);
+        check(fault_of(guard.cuda()), "cuEventCreate");
+        drop(guard);
+        rig.double(&mut buffer);
+        assert_all(&buffer, 3);
+    });
+}
+
+#[test]
+fn a_full_device_is_out_of_memory() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        driver().set_capacity(1 << 20);
+        assert!(matches!(rig.memory.alloc::<u8>(2 << 20), Err(Error::OutOfMemory(_))));
+        assert_all(&rig.filled(Options::plain(), 1), 1);
+    });
+}
+
+#[test]
+fn a_sticky_error_loses_the_memory() {
+    for code in [700, 719, 911] {
+        on(&[Profile::Discrete13, Profile::Orin], || {
+            let rig = Rig::new();
+            let mut buffer = rig.filled(Options::plain(), 1);
+            driver().defer(true);
+            rig.double(&mut buffer);
+            driver().poison(code);
+            let lost = fault_of(buffer.read(..));
+            assert_eq!((lost.kind, lost.code), (FaultKind::Lost, code as i32));
+            assert_eq!(fault_of(rig.memory.alloc::<u8>(1)), lost);
+            assert_eq!(fault_of(rig.memory.queue()), lost);
+        });
+    }
+}
