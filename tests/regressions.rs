@@ -5,7 +5,7 @@ use std::task::Poll;
 
 use hetmem::backend::FaultKind;
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Config, Error, Growable, Manager, Memory, NoLock, Options, Result};
+use hetmem::{Buffer, Config, Error, Growable, Manager, Memory, NoLock, Options, Result};
 
 #[test]
 fn polling_finish_ends_while_a_guard_is_open() -> Result<()> {
@@ -108,5 +108,17 @@ fn trying_an_overlapping_copy_reports_a_lost_device() -> Result<()> {
 
     let copied = buffer.copy_within(..32, 1).try_now();
     assert!(matches!(copied, Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost));
+    Ok(())
+}
+
+#[test]
+fn pinning_nothing_calls_no_driver() -> Result<()> {
+    let sim = Sim::new(Profile::Discrete, 1).lazy();
+    let memory = Memory::new(sim.clone());
+    memory.alloc::<u8>(64)?.fill_on(.., 1, &memory.queue()?)?;
+    let calls = sim.counters().calls;
+
+    Buffer::pin(&memory, Vec::<u8>::new())?.hand_back::<Vec<u8>>()?;
+    assert_eq!(sim.counters().calls, calls);
     Ok(())
 }

@@ -38,11 +38,11 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
         ready: Option<Mark>,
         owner: &mut Option<Owner>,
     ) -> Result<Option<RecordId>> {
-        // The same memory may have been imported before, and a driver registers it only once.
-        self.tidy()?;
         if foreign.len == 0 {
             return Ok(None);
         }
+        // The same memory may have been imported before, and a driver registers it only once.
+        self.tidy()?;
         // SAFETY: the caller's promise, and the owner is kept until the import is released.
         let place = match self.checked(unsafe { self.backend.import(foreign) }) {
             Err(Error::Backend(Fault { kind: FaultKind::Unsupported, .. }))
