@@ -4,8 +4,11 @@ use std::mem;
 use std::task::Poll;
 
 use hetmem::backend::FaultKind;
+use hetmem::bytemuck::{Pod, Zeroable};
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Buffer, Config, Error, Growable, Manager, Memory, NoLock, Options, Result};
+use hetmem::{
+    Align, Buffer, Config, Error, Foreign, Growable, Manager, Memory, NoLock, Options, Result,
+};
 
 #[test]
 fn polling_finish_ends_while_a_guard_is_open() -> Result<()> {
@@ -120,5 +123,29 @@ fn pinning_nothing_calls_no_driver() -> Result<()> {
 
     Buffer::pin(&memory, Vec::<u8>::new())?.hand_back::<Vec<u8>>()?;
     assert_eq!(sim.counters().calls, calls);
+    Ok(())
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn the_host_half_of_an_import_is_aligned_for_its_elements() -> Result<()> {
+    #[derive(Clone, Copy)]
+    #[repr(C, align(1024))]
+    struct Tile([u8; 1024]);
+    // SAFETY: it is bytes, with no padding.
+    unsafe impl Zeroable for Tile {}
+    // SAFETY: as above.
+    unsafe impl Pod for Tile {}
+
+    for seed in 0..8 {
+        let sim = Sim::new(Profile::Discrete, seed);
+        let memory = Memory::new(sim.clone());
+        let _neighbour = memory.alloc_with::<u8>(1, Options::pinned())?;
+        let owner = sim.foreign_memory("device", 2048)?;
+        let foreign = Foreign::device(Align::of::<Tile>().ceil(owner.address()).unwrap(), 1024);
+        // SAFETY: the range lies within its owner, which nothing else uses.
+        let tiles = unsafe { Buffer::<Tile>::import(&memory, foreign, owner, None) }?;
+        assert_eq!(std::hint::black_box(tiles.read(..)?.as_ptr().addr()) % 1024, 0);
+    }
     Ok(())
 }

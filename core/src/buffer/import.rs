@@ -14,7 +14,7 @@ use crate::backend::{Foreign, QueueId};
 use crate::bytes::MAX_LEN;
 use crate::coherence::Mode;
 use crate::memory::{Access, Acquire, Imports, Inspect, Owner, Patience, Window, Work, engine};
-use crate::{Error, Flags, Options, Result};
+use crate::{Align, Error, Flags, Options, Result};
 
 /// An error, with the value that the failed call would have taken.
 pub struct Refused<V> {
@@ -127,7 +127,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         let len = elements_in::<T>(foreign)?;
         let mark = ready.map(|fence| fence.mark_in(memory)).transpose()?;
         // SAFETY: the caller's promise.
-        if let Some(record) = unsafe { engine(memory).import(foreign, mark, owner) }? {
+        let in_place = unsafe { engine(memory).import(foreign, Align::of::<T>(), mark, owner) }?;
+        if let Some(record) = in_place {
             return Ok(Span::new(
                 Owned { handle: memory.clone(), record },
                 Window::whole(record, foreign.len as usize),

@@ -36,7 +36,9 @@ impl<S: Build> Books<S> {
         let bits = place.offset
             | place.address.unwrap_or(0)
             | place.host.map_or(0, |host| host.addr().get() as u64);
-        record.align = Align::at_least(1 << (bits | need.heap.align.bytes()).trailing_zeros());
+        // A host half gets this alignment too, so it is never below the elements'.
+        let most = need.align.max(need.heap.align);
+        record.align = Align::at_least(1 << (bits | most.bytes()).trailing_zeros()).max(need.align);
         if let Some(mark) = ready {
             record.uses.await_writer(mark, record.coherence.whole());
         }

@@ -7,7 +7,7 @@ use super::{Allocate, Manager};
 use crate::backend::{Backend, Fault, FaultKind, Foreign, Mark, Place};
 use crate::memory::books::Import;
 use crate::memory::{Owner, RecordId, Request};
-use crate::{Error, Lock, Options, Result, Sharing, Storage};
+use crate::{Align, Error, Lock, Options, Result, Sharing, Storage};
 
 pub trait Imports {
     /// Makes a buffer of foreign memory in place, or says `None` if it must be bounced. The owner
@@ -19,6 +19,7 @@ pub trait Imports {
     unsafe fn import(
         &self,
         foreign: &Foreign,
+        element: Align,
         ready: Option<Mark>,
         owner: &mut Option<Owner>,
     ) -> Result<Option<RecordId>>;
@@ -35,6 +36,7 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
     unsafe fn import(
         &self,
         foreign: &Foreign,
+        element: Align,
         ready: Option<Mark>,
         owner: &mut Option<Owner>,
     ) -> Result<Option<RecordId>> {
@@ -52,7 +54,7 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
             }
             place => place?,
         };
-        let entered = self.enter(foreign, place, ready, owner);
+        let entered = self.enter(foreign, element, place, ready, owner);
         if !matches!(entered, Ok(Some(_))) {
             // SAFETY: it was just imported, and nothing has been told of it.
             unsafe { self.backend.release_import(place, foreign.len) };
@@ -78,12 +80,13 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     fn enter(
         &self,
         foreign: &Foreign,
+        element: Align,
         place: Place,
         ready: Option<Mark>,
         owner: &mut Option<Owner>,
     ) -> Result<Option<RecordId>> {
-        let request =
-            Request { options: Options::plain(), ..Request::scratch(foreign.len as usize) };
+        let options = Options::plain().align(element);
+        let request = Request { options, ..Request::scratch(foreign.len as usize) };
         let need = self.need(&request, place.heap)?;
         let ends = place.host.map_or(0, |host| host.addr().get() as u64) | foreign.len;
         if need.heap.sharing == Sharing::Maintained && !need.heap.align.divides(ends) {
