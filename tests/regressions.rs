@@ -7,7 +7,8 @@ use hetmem::backend::FaultKind;
 use hetmem::bytemuck::{Pod, Zeroable};
 use hetmem::sim::{Profile, Sim};
 use hetmem::{
-    Align, Buffer, Config, Error, Foreign, Growable, Manager, Memory, NoLock, Options, Result,
+    Align, Buffer, Config, Error, Fixed, Foreign, Growable, Manager, Memory, NoLock, Options,
+    Result,
 };
 
 #[test]
@@ -147,5 +148,15 @@ fn the_host_half_of_an_import_is_aligned_for_its_elements() -> Result<()> {
         let tiles = unsafe { Buffer::<Tile>::import(&memory, foreign, owner, None) }?;
         assert_eq!(std::hint::black_box(tiles.read(..)?.as_ptr().addr()) % 1024, 0);
     }
+    Ok(())
+}
+
+#[test]
+fn an_import_takes_the_slot_of_an_idle_region() -> Result<()> {
+    let sim = Sim::new(Profile::Coherent, 1);
+    let memory = &Manager::<_, NoLock, Fixed<8, 1, 3, 4>>::new(sim, Config::new());
+    drop(memory.alloc::<u8>(64)?);
+
+    assert_eq!(Buffer::pin(&memory, vec![7u8; 64])?.get(63)?, 7);
     Ok(())
 }

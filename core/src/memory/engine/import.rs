@@ -5,9 +5,10 @@ use core::any::TypeId;
 
 use super::{Allocate, Manager};
 use crate::backend::{Backend, Fault, FaultKind, Foreign, Mark, Place};
-use crate::memory::books::Import;
+use crate::memory::books::{Books, Import};
+use crate::memory::storage::Built;
 use crate::memory::{Owner, RecordId, Request};
-use crate::{Align, Error, Lock, Options, Result, Sharing, Storage};
+use crate::{Align, Error, Lock, Options, Result, Sharing, Storage, Table};
 
 pub trait Imports {
     /// Makes a buffer of foreign memory in place, or says `None` if it must be bounced. The owner
@@ -64,7 +65,7 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
 
     fn bounce(&self, record: RecordId, foreign: &Foreign, owner: &mut Option<Owner>) -> Result<()> {
         let place = Place { host: foreign.host, ..Place::new(0, 0) };
-        offer(owner, false, |import| self.books.with(|books| books.bounce(record, place, import)))
+        self.offer(owner, false, |books, import| books.bounce(record, place, import))
     }
 
     fn imported(&self, record: RecordId, kind: TypeId) -> Result<Place> {
@@ -97,21 +98,23 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             );
             return ready.map_or(Ok(None), |_| Err(shared));
         }
-        offer(owner, true, |import| {
-            self.books.with(|books| books.import(&need, place, ready, import))
-        })
-        .map(Some)
+        self.offer(owner, true, |books, import| books.import(&need, place, ready, import)).map(Some)
     }
-}
 
-/// Offers the owner to the books, and puts it back if they leave it.
-fn offer<R>(
-    owner: &mut Option<Owner>,
-    registered: bool,
-    enter: impl FnOnce(&mut Option<Import>) -> R,
-) -> R {
-    let mut import = owner.take().map(|owner| Import { owner, registered });
-    let entered = enter(&mut import);
-    *owner = import.map(|import| import.owner);
-    entered
+    /// Offers the owner to the books, and puts it back if they leave it.
+    fn offer<R>(
+        &self,
+        owner: &mut Option<Owner>,
+        registered: bool,
+        enter: impl Fn(&mut Books<Built<S, B>>, &mut Option<Import>) -> Result<R>,
+    ) -> Result<R> {
+        let mut import = owner.take().map(|owner| Import { owner, registered });
+        let mut entered = self.books.with(|books| enter(books, &mut import));
+        if matches!(entered, Err(Error::TableFull(Table::Regions))) {
+            self.release_idle(true);
+            entered = self.books.with(|books| enter(books, &mut import));
+        }
+        *owner = import.map(|import| import.owner);
+        entered
+    }
 }
