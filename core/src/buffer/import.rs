@@ -14,7 +14,7 @@ use crate::backend::{Foreign, QueueId};
 use crate::bytes::MAX_LEN;
 use crate::coherence::Mode;
 use crate::memory::{Access, Acquire, Imports, Inspect, Owner, Patience, Window, Work, engine};
-use crate::{Align, Error, Flags, Options, Result};
+use crate::{Align, Error, Options, Result};
 
 /// An error, with the value that the failed call would have taken.
 pub struct Refused<V> {
@@ -47,9 +47,10 @@ impl<V> core::error::Error for Refused<V> {}
 /// # Foreign memory
 ///
 /// The device uses foreign memory in place where it can, and the buffer reports
-/// [`Flags::IMPORTED`]. Host memory that it cannot reach, or that shares a cache line with its
-/// neighbours, is copied into a pinned buffer that reports [`Flags::BOUNCED`], and copied back by
-/// [`hand_back`](Self::hand_back). Memory used in place counts against no budget.
+/// [`IMPORTED`](crate::Flags::IMPORTED). Host memory that it cannot reach, or that shares a cache
+/// line with its neighbours, is copied into a pinned buffer that
+/// reports [`BOUNCED`](crate::Flags::BOUNCED), and copied back by [`hand_back`](Self::hand_back).
+/// Memory used in place counts against no budget.
 ///
 /// If the buffer is dropped instead, its owner is dropped after the last fence: by the next
 /// allocation, import or [`reclaim`](Handle::reclaim) that finds it finished. An owner has at most
@@ -152,13 +153,13 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     /// Makes the foreign memory current, with no work left on it.
     fn restore(&self, kind: TypeId) -> Result<()> {
         let engine = engine(self.memory());
-        let place = engine.imported(self.window.record, kind)?;
+        let (place, bounced) = engine.imported(self.window.record, kind)?;
         if self.window.len() != engine.locate(&self.window).buffer_len {
             return Err(Error::Invalid("only a whole buffer is handed back"));
         }
         let window = unique(self.window);
         let access = match place.host {
-            Some(host) if self.info()?.flags.contains(Flags::BOUNCED) => {
+            Some(host) if bounced => {
                 // SAFETY: the import's promise holds while its owner does, and its elements were
                 // found to be aligned. The buffer is a copy, so no slice of it covers them.
                 let elements =

@@ -60,8 +60,9 @@ impl<S: Build> Books<S> {
         Ok(())
     }
 
-    /// The foreign memory behind a buffer that has one owner, if its own owner is of this kind.
-    pub fn imported(&mut self, id: RecordId, kind: TypeId) -> Result<Place> {
+    /// The foreign memory behind a buffer that has one owner, if its own owner is of this kind,
+    /// and whether it is bounced.
+    pub fn imported(&mut self, id: RecordId, kind: TypeId) -> Result<(Place, bool)> {
         let record = &self.records[id.index()];
         let region = record.stands_in_for.or(record.site.map(|site| site.region()));
         match region.and_then(|region| self.regions.foreign(region)) {
@@ -72,7 +73,7 @@ impl<S: Build> Books<S> {
             Some((_, owner)) if owner != kind => {
                 Err(Error::Invalid("a buffer is handed back as its owner's type"))
             }
-            Some((place, _)) => Ok(place),
+            Some((place, _)) => Ok((place, record.stands_in_for.is_some())),
         }
     }
 
