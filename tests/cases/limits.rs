@@ -1,7 +1,9 @@
 //! Sizes at the edges: none, too many, and more than a device or a budget allows.
 
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Align, Cause, Config, Error, Flags, Options, Result, Shape, Side};
+use hetmem::{
+    Align, Cause, Config, Destination, Error, Flags, Hint, Options, Prefetcher, Result, Shape, Side,
+};
 
 use crate::{GIB, Rig, shortage};
 
@@ -43,6 +45,10 @@ fn empty_buffers_and_views_work_without_the_driver() -> Result<()> {
             empty.fill(.., 1.0).wait()?;
             empty.fill_on(.., 1.0, &queue)?;
             empty.synchronize().wait()?;
+            for to in [Destination::Device, Destination::Host] {
+                let hint = Prefetcher::new(memory).prefetch(&empty, to);
+                assert!(matches!(hint, Hint::Unneeded | Hint::Unsupported), "{hint:?}");
+            }
             memory.reached(empty.device_mut(.., &queue)?.finish()?).wait()?;
             assert_eq!(empty.to_vec()?, []);
             assert_eq!(memory.stats().device.used, 0);
@@ -54,6 +60,7 @@ fn empty_buffers_and_views_work_without_the_driver() -> Result<()> {
         let mut end = eight.slice_mut(8..8)?;
         end.fill(.., 1.0).wait()?;
         end.ensure_on(Side::Device).wait()?;
+        assert_eq!(Prefetcher::new(memory).prefetch_all(&[&end], Destination::Device), 0);
         assert_eq!((end.len(), end.byte_offset(), sim.counters().calls), (0, 32, calls));
         assert_eq!(eight.slice(8..9).unwrap_err(), Error::OutOfRange { start: 8, end: 9, len: 8 });
     }

@@ -1,7 +1,9 @@
 //! Faults that users of other allocators have reported, each reduced to a small input.
 
 mod coherence;
+mod foreign;
 mod limits;
+mod managed;
 mod reuse;
 
 use hetmem::sim::{Profile, Sim};

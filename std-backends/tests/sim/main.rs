@@ -8,6 +8,8 @@ mod caches;
 mod description;
 mod exclusive;
 mod failures;
+mod foreign;
+mod hints;
 mod kernels;
 mod mistakes;
 mod queues;
