@@ -24,11 +24,14 @@ pub(super) enum Storage {
 /// A device's heaps. No two serve the same intent.
 #[derive(Debug)]
 pub(super) struct Heaps {
-    heaps: [Heap; 3],
-    storage: [Storage; 3],
+    heaps: Vec<Heap>,
+    storage: Vec<Storage>,
 }
 
 impl Heaps {
+    pub(super) const DEVICE: u8 = 1;
+    const IMPORTED: u8 = 3;
+
     pub(super) fn new(info: &DeviceInfo, options: Options) -> Self {
         let largest = info.largest_buffer.min(isize::MAX as u64);
         let heap = |name, sharing| {
@@ -54,6 +57,8 @@ impl Heaps {
             }
         };
         let mut shared = shared.serving(&[Intent::Unified]);
+        // Objects migrate since 1.2, but SVM ranges only since 2.1.
+        shared.migrates = storage != Storage::FineSvm || info.version >= (2, 1);
         let mut device =
             heap("device", Sharing::Mirrored).with_flags(host_flags).serving(&[Intent::DeviceOnly]);
         let everyday = if storage == Storage::FineSvm && info.unified_memory && !options.mirrored {
@@ -67,10 +72,20 @@ impl Heaps {
             .with_flags(host_flags)
             .with_budget(host_budget)
             .staging();
-        Self {
-            heaps: [shared, device, staging],
-            storage: [storage, Storage::Device, Storage::Staging],
+        let mut all =
+            vec![(shared, storage), (device, Storage::Device), (staging, Storage::Staging)];
+        // A device with memory of its own would keep a copy of the host's, and so gain nothing.
+        if info.unified_memory && !options.mirrored {
+            let flags = Flags::HOST_CACHED | Flags::MAPPED;
+            all.push((heap("imported", Sharing::Exclusive).with_flags(flags), Storage::Mapped));
         }
+        let (heaps, storage) = all.into_iter().unzip();
+        Self { heaps, storage }
+    }
+
+    /// The heap of imported host memory, if the device uses any in place.
+    pub(super) fn imported(&self) -> Option<u8> {
+        (self.heaps.len() > usize::from(Self::IMPORTED)).then_some(Self::IMPORTED)
     }
 
     pub(super) fn all(&self) -> &[Heap] {

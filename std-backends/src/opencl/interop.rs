@@ -6,9 +6,10 @@ use std::ptr;
 use std::sync::Arc;
 
 use hetmem_core::backend::{Fault, Place, QueueId};
-use hetmem_core::{DeviceGuard, Error, Handle, Pod, Queue, Result};
+use hetmem_core::{DeviceGuard, Error, Fence, Handle, Pod, Queue, Result};
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
+use opencl3::event::Event;
 use opencl3::memory::{self as cl, Buffer};
 use opencl3::types::{cl_buffer_region, cl_device_id, cl_mem};
 
@@ -49,6 +50,10 @@ pub trait QueueExt: sealed::Sealed {
     /// The command queue behind it, or [`Error::OtherMemory`] if it is of another backend. Makes no
     /// driver call.
     fn cl_queue(&self) -> Result<Arc<Owned<CommandQueue>>>;
+
+    /// Makes later work start after `event`, which is of the same context, and returns a fence that
+    /// is reached once the event and the queue's earlier work are complete. Never waits.
+    fn cl_follow(&self, event: &Event) -> Result<Fence>;
 }
 
 impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T, H, WRITES> {}
@@ -81,9 +86,14 @@ impl<H: Handle> QueueExt for Queue<H> {
     fn cl_queue(&self) -> Result<Arc<Owned<CommandQueue>>> {
         Ok(backend(self.memory())?.native_queue(self.id())?)
     }
+
+    fn cl_follow(&self, event: &Event) -> Result<Fence> {
+        backend(self.memory())?.follow_event(self.id(), event)?;
+        self.fence()
+    }
 }
 
-fn backend(memory: &impl Handle) -> Result<&OpenCl> {
+pub(super) fn backend(memory: &impl Handle) -> Result<&OpenCl> {
     memory.backend_as().ok_or(Error::OtherMemory)
 }
 

@@ -17,6 +17,9 @@
 //! | `mapped` | exclusive | `Unified` | without SVM |
 //! | `device` | mirrored | `DeviceOnly`; `Plain` and `Pinned` unless `fine-svm` does | always |
 //! | `staging` | coherent | the host halves of `device` | always |
+//! | `imported` | exclusive | a program's own host memory | on unified memory, unless mirroring is forced |
+//!
+//! The exclusive heaps that serve `Unified` migrate whole, and `fine-svm` by range since OpenCL 2.1.
 //!
 //! # Kernels
 //!
@@ -48,6 +51,7 @@
 #![allow(unsafe_code)]
 
 mod driver;
+mod foreign;
 mod heaps;
 mod interop;
 mod open;
@@ -59,12 +63,15 @@ use std::any::Any;
 use std::ptr::NonNull;
 
 use hetmem_core::Align;
-use hetmem_core::backend::{Backend, Device, Fault, Heap, Mark, Place, QueueId};
+use hetmem_core::backend::{
+    Backend, Destination, Device, Fault, Foreign, Heap, Mark, Place, QueueId,
+};
 pub use opencl3;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 
 pub use driver::Owned;
+pub use foreign::{event_of, foreign};
 pub use interop::{GuardExt, QueueExt, SubBuffer};
 pub use open::{DeviceInfo, DeviceKind, Options, Svm};
 
@@ -119,6 +126,19 @@ unsafe impl Backend for OpenCl {
         unsafe { self.release_region(region) }
     }
 
+    unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.import_region(foreign) }
+    }
+
+    unsafe fn release_import(&self, region: Place, _size: u64) {
+        // A program's own `cl_mem` was only borrowed from its owner.
+        if region.heap != Heaps::DEVICE {
+            // SAFETY: the caller promises that nothing uses the region.
+            unsafe { self.release_region(region) }
+        }
+    }
+
     unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller's promises are passed on.
@@ -145,6 +165,18 @@ unsafe impl Backend for OpenCl {
 
     unsafe fn take_back(&self, region: Place, size: u64) -> Result<NonNull<u8>, Fault> {
         self.map_region(region, size)
+    }
+
+    unsafe fn migrate(
+        &self,
+        queue: QueueId,
+        at: Place,
+        len: u64,
+        to: Destination,
+    ) -> Result<(), Fault> {
+        let queue = self.queues.get(queue)?.native();
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.submit_migration(&queue, at, len, to) }
     }
 
     unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {

@@ -8,7 +8,7 @@ use hetmem_core::backend::{Fault, FaultKind, QueueId};
 use opencl3::command_queue::{self as cl, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
-use opencl3::event::{CL_COMPLETE, Event};
+use opencl3::event::{CL_COMPLETE, Event, retain_event};
 
 use super::driver::{During, Owned, enqueue, fault, refusal};
 use crate::timeline::{self, Timeline};
@@ -107,6 +107,13 @@ impl fmt::Debug for Queues {
 pub(super) struct Marker(Owned<Event>);
 
 impl Marker {
+    /// Another reference to its event.
+    pub(super) fn share(&self) -> Result<Owned<Event>, Fault> {
+        // SAFETY: the event is live, and the new reference is owned at once.
+        unsafe { retain_event(self.0.get()) }.during("clRetainEvent")?;
+        Ok(Owned::new(Event::new(self.0.get())))
+    }
+
     /// Makes later work on `queue` start after this marker.
     pub(super) fn hold_back(&self, queue: &CommandQueue) -> Result<(), Fault> {
         // SAFETY: the queue and the event are live, and of one context.

@@ -100,6 +100,26 @@ impl OpenCl {
         Ok(place)
     }
 
+    /// Makes a region of a program's own host memory, which the host has.
+    ///
+    /// # Safety
+    ///
+    /// The `size` bytes at `host` stay valid until the region is released.
+    pub(super) unsafe fn region_over(
+        &self,
+        heap: u8,
+        host: NonNull<u8>,
+        size: u64,
+    ) -> Result<Place, Fault> {
+        // SAFETY: the caller's promise.
+        let buffer = unsafe { self.buffer_around(cl::CL_MEM_USE_HOST_PTR, size, host.as_ptr()) }?;
+        // Such a buffer is always mapped at the pointer that it was made with.
+        let (region, _) = self.mapped(Region::new(buffer), size)?;
+        let place = Place::new(heap, region.buffer.get().expose_provenance() as u64);
+        self.regions.lock().insert(place.handle, region);
+        Ok(place.with_host(host))
+    }
+
     /// # Safety
     ///
     /// No slice or unfinished work touches the region.
@@ -304,7 +324,7 @@ impl OpenCl {
         }
     }
 
-    fn is_aligned(&self, host: NonNull<u8>) -> bool {
+    pub(super) fn is_aligned(&self, host: NonNull<u8>) -> bool {
         self.align().divides(host.addr().get() as u64)
     }
 }

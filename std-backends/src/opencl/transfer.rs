@@ -1,10 +1,11 @@
-//! Copies and fills, none of which blocks.
+//! Copies, fills and migrations, none of which blocks.
 
 use std::ffi::c_void;
+use std::ptr;
 
-use hetmem_core::backend::{Fault, Place};
+use hetmem_core::backend::{Destination, Fault, Place};
 use opencl3::command_queue::CommandQueue;
-use opencl3::memory::ClMem;
+use opencl3::memory::{CL_MIGRATE_MEM_OBJECT_HOST, ClMem};
 use opencl3::types::{CL_NON_BLOCKING, cl_mem};
 
 use super::OpenCl;
@@ -48,6 +49,38 @@ impl OpenCl {
         let (to, from) = (self.operand(to)?, self.operand(from)?);
         // SAFETY: the caller's promises are passed on.
         unsafe { copy(queue, to, from, size_t(len)?) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::migrate`](hetmem_core::backend::Backend::migrate).
+    pub(super) unsafe fn submit_migration(
+        &self,
+        queue: &CommandQueue,
+        at: Place,
+        len: u64,
+        to: Destination,
+    ) -> Result<(), Fault> {
+        let flags = match to {
+            Destination::Device => 0,
+            Destination::Host => CL_MIGRATE_MEM_OBJECT_HOST,
+            _ => return Err(Fault::unsupported("prefetching to another device")),
+        };
+        let (queue, len) = (queue.get(), size_t(len)?);
+        match (self.heaps.storage(at.heap)?, at.address) {
+            (Storage::FineSvm, Some(address)) => {
+                let start = ptr::with_exposed_provenance::<c_void>(size_t(address)?);
+                let (starts, lens) = (&raw const start, &raw const len);
+                // SAFETY: the range is live SVM, and both lists are read before the call returns.
+                unsafe { enqueue!(clEnqueueSVMMigrateMem(queue, 1, starts, lens, flags)) }
+            }
+            (Storage::CoarseSvm | Storage::Mapped, _) => {
+                let mem = mem_of(at);
+                // SAFETY: the list is one live buffer that is not mapped, and is read at once.
+                unsafe { enqueue!(clEnqueueMigrateMemObjects(queue, 1, &raw const mem, flags)) }
+            }
+            _ => Err(Fault::unsupported("prefetching this memory")),
+        }
     }
 
     /// # Safety

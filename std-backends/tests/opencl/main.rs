@@ -10,6 +10,7 @@
 
 mod backend;
 mod buffers;
+mod foreign;
 
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};

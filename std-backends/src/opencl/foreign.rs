@@ -1,0 +1,103 @@
+//! A program's own memory and events.
+
+use std::mem::ManuallyDrop;
+use std::ptr;
+
+use hetmem_core::backend::{Fault, Foreign, Place, QueueId};
+use hetmem_core::{Error, Fence, Handle, Result};
+use opencl3::command_queue::flush;
+use opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
+use opencl3::memory::{self as cl, Buffer, ClMem};
+
+use super::OpenCl;
+use super::driver::{During, Owned, enqueue, refusal, size_t};
+use super::heaps::Heaps;
+use super::interop::backend;
+
+const QUERY: &str = "clGetMemObjectInfo";
+
+/// Describes all of a program's own buffer, for [`Buffer::import`](hetmem_core::Buffer::import).
+pub fn foreign<T>(buffer: &Buffer<T>) -> Result<Foreign, Fault> {
+    let len = buffer.size().during(QUERY)?;
+    Ok(Foreign::handle(buffer.get().expose_provenance() as u64, 0, len as u64))
+}
+
+/// An event that completes when `fence` is reached, for a wait list in the memory's context.
+/// Never waits.
+pub fn event_of(memory: &impl Handle, fence: Fence) -> Result<Owned<Event>> {
+    let (cl, mark) = (backend(memory)?, fence.mark());
+    // This also refuses a fence of another memory.
+    match memory.reached(fence).try_now() {
+        Ok(()) | Err(Error::Busy(_)) => {}
+        Err(error) => return Err(error),
+    }
+    if let Some(marker) = cl.queues.get(mark.queue)?.timeline.event(mark.value)? {
+        return Ok(marker.share()?);
+    }
+    let done = create_user_event(cl.context.get()).during("clCreateUserEvent")?;
+    let done = Owned::new(Event::new(done));
+    set_user_event_status(done.get(), CL_COMPLETE).during("clSetUserEventStatus")?;
+    Ok(done)
+}
+
+impl OpenCl {
+    pub(super) fn follow_event(&self, queue: QueueId, event: &Event) -> Result<(), Fault> {
+        if event.context().during("clGetEventInfo")? != self.context.get() {
+            return Err(refusal("following an event", "it belongs to another context"));
+        }
+        // An event that its queue has not flushed may never complete. A user event has no queue.
+        let source = event.command_queue().during("clGetEventInfo")?;
+        if !source.is_null() && event.command_execution_status().during("clGetEventInfo")?.0 > 0 {
+            flush(source).during("clFlush")?;
+        }
+        let queue = self.queues.get(queue)?.native();
+        // SAFETY: the queue and the event are live, and of one context.
+        unsafe { enqueue!(clEnqueueBarrierWithWaitList(queue.get()), after & [event.get()]) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::import`](hetmem_core::backend::Backend::import).
+    pub(super) unsafe fn import_region(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        match (foreign.handle, foreign.host.zip(self.heaps.imported())) {
+            (Some((handle, offset)), _) => self.borrow_object(handle, offset, foreign.len),
+            // Kernels may assume that a `cl_mem` starts at the device's alignment.
+            (None, Some((host, heap)))
+                if self.is_aligned(host) && foreign.len <= self.info.largest_buffer =>
+            {
+                // SAFETY: the caller promises that the memory outlives the import.
+                unsafe { self.region_over(heap, host, foreign.len) }
+            }
+            (None, _) => Err(Fault::unsupported("importing this memory")),
+        }
+    }
+
+    /// The place of a range of a live `cl_mem`, if the backend can do all its work on that.
+    fn borrow_object(&self, handle: u64, offset: u64, len: u64) -> Result<Place, Fault> {
+        const LIMITS: u64 = cl::CL_MEM_READ_ONLY
+            | cl::CL_MEM_WRITE_ONLY
+            | cl::CL_MEM_HOST_READ_ONLY
+            | cl::CL_MEM_HOST_WRITE_ONLY
+            | cl::CL_MEM_HOST_NO_ACCESS;
+        let refuse = |cause| Err(refusal("importing a cl_mem", cause));
+        let mem = ptr::with_exposed_provenance_mut(size_t(handle)?);
+        let object = ManuallyDrop::new(Buffer::<u8>::new(mem));
+        if object.context().during(QUERY)? != self.context.get() {
+            return refuse("it belongs to another context");
+        }
+        if object.mem_type().during(QUERY)? != cl::CL_MEM_OBJECT_BUFFER {
+            return refuse("it is not a buffer");
+        }
+        if object.flags().during(QUERY)? & LIMITS != 0 {
+            return refuse("its flags limit reading or writing");
+        }
+        if offset.saturating_add(len) > object.size().during(QUERY)? as u64 {
+            return refuse("the range reaches past its end");
+        }
+        // Sub-buffers do not nest, so one is named by its parent.
+        let parent = object.associated_memobject().during(QUERY)?;
+        let origin = object.offset().during(QUERY)? as u64;
+        let whole = if parent.is_null() { handle } else { parent.expose_provenance() as u64 };
+        Ok(Place::new(Heaps::DEVICE, whole).at(origin + offset))
+    }
+}
