@@ -1,7 +1,9 @@
 //! Carries out an [`Act`] on a view and on the model.
 
 use hetmem::bytemuck::{bytes_of, pod_read_unaligned};
-use hetmem::{Error, Handle, Pod, Queue, Side, View, ViewMut};
+use hetmem::{
+    Busy, Destination, Error, Handle, Hint, Pod, Prefetcher, Queue, Sharing, Side, View, ViewMut,
+};
 
 use crate::judge::{Judge, run};
 use crate::model::{Spot, known};
@@ -127,6 +129,14 @@ impl<'a, H: Handle> Stage<'a, H> {
                 };
                 self.judge.inject_failures(failing);
             }
+            Act::Prefetch(part, side, queue) => {
+                let range = part.within(spot.len);
+                self.prefetch(&view.slice(range.clone()).unwrap(), spot.part(&range), side, queue);
+            }
+            Act::Advise(part, advice) => {
+                let view = view.slice(part.within(spot.len)).unwrap();
+                self.judge_hint(Prefetcher::new(view.memory()).advise(&view, advice));
+            }
             Act::EnsureOn(side, drive) => {
                 let part = Part(At(0, 0), At(u16::MAX, 0));
                 let read =
@@ -142,6 +152,34 @@ impl<'a, H: Handle> Stage<'a, H> {
                     }
                 }
             }
+        }
+    }
+
+    fn prefetch(&mut self, view: &View<'_, u8, H>, spot: Spot, side: Side, queue: Option<u8>) {
+        let prefetcher = match queue {
+            Some(queue) => Prefetcher::on(self.queue(queue)),
+            None => Prefetcher::new(view.memory()),
+        };
+        let to = if side == Side::Host { Destination::Host } else { Destination::Device };
+        let before = self.judge.moved();
+        let hint = prefetcher.prefetch(view, to);
+        ensure!(prefetcher.supports(view, to) == (hint != Hint::Unsupported), "{hint:?}");
+        self.judge.check_moved(before, spot, side, false);
+        if self.judge_hint(hint) && self.judge.of(spot).sharing == Sharing::Mirrored {
+            self.judge.of(spot).set_stale(&spot.range(), side, false);
+        }
+    }
+
+    /// Whether what the hint asked for now holds.
+    fn judge_hint(&mut self, hint: Hint) -> bool {
+        match hint {
+            Hint::Taken => self.judge.accept(Ok(())).is_some(),
+            // A migration does not start under a guard.
+            Hint::Declined(Error::Busy(Busy::OtherSide)) if self.judge.crowded => false,
+            Hint::Declined(error) => {
+                self.judge.accept_driven::<()>(Err(error), Drive::Try).is_some()
+            }
+            _ => hint == Hint::Unneeded,
         }
     }
 
@@ -222,7 +260,7 @@ impl<'a, H: Handle> Stage<'a, H> {
         let spot = spot.part(&range);
         let mut bytes = view.slice_mut(range).unwrap();
         let cast = bytes.cast_mut::<T>();
-        if !spot.start.is_multiple_of(align_of::<T>()) {
+        if !(spot.start | self.judge.of(spot).skew).is_multiple_of(align_of::<T>()) {
             return self.judge.refused(cast, |error| matches!(error, Error::Misaligned { .. }));
         }
         let mut elements = cast.unwrap();

@@ -8,6 +8,7 @@ use hetmem::{
 };
 
 use crate::acts::{Source, Stage};
+use crate::imports::{hand_back, pin};
 use crate::judge::{Judge, Tally};
 use crate::model::{Allocation, Byte, Spot};
 use crate::ops::{Drive, Op, Setup, Tables};
@@ -24,6 +25,9 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
         }
         if !setup.ordering {
             sim = sim.without_ordering();
+        }
+        if !setup.imports {
+            sim = sim.without_imports();
         }
         if setup.lazy { sim.lazy() } else { sim }
     });
@@ -50,7 +54,7 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
     judge.hear_kernels();
     for (index, sim) in sims.iter().enumerate() {
         ensure!(sim.misuses().is_empty(), "{}", sim.misuses()[0]);
-        let leaked = sim.counters().live_regions;
+        let leaked = sim.counters().live_regions + sim.counters().live_imports;
         ensure!(leaked == 0 || (index == 0 && judge.may_be_lost), "{leaked} regions leaked");
     }
     judge.tally
@@ -94,6 +98,22 @@ impl<'a, H: Handle> World<'a, H> {
                 self.judge.memory = usize::from(second_memory);
                 let align = Align::at_least(1 << (align_log2 % 12));
                 self.alloc(usize::from(len), intent, zeroed, align, on_queue, drive);
+            }
+            Op::Pin { len, skew } => {
+                if self.buffers.len() >= MOST_BUFFERS {
+                    self.buffers.remove(0);
+                }
+                let pinned = pin(self.judge, &self.memories[0], len.into(), skew.into());
+                self.buffers.extend(pinned);
+            }
+            Op::HandBack(index) => {
+                let imported: Vec<_> = (0..self.buffers.len())
+                    .filter(|&at| self.judge.of(self.buffers[at].1).imported_at.is_some())
+                    .collect();
+                if let Some(&at) = imported.get(usize::from(index) % imported.len().max(1)) {
+                    let (buffer, spot) = self.buffers.remove(at);
+                    self.buffers.extend(hand_back(self.judge, buffer, spot));
+                }
             }
             Op::Free(index) if self.buffers.len() > 1 => {
                 self.buffers.remove(usize::from(index) % self.buffers.len());
@@ -203,6 +223,8 @@ impl<'a, H: Handle> World<'a, H> {
             sharing: info.sharing,
             granule,
             device_only: intent == Intent::DeviceOnly,
+            imported_at: None,
+            skew: 0,
             forgotten: false,
             stale: vec![[stale; 2]; len.div_ceil(granule)],
         });

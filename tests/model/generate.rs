@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use hetmem::sim::Profile;
-use hetmem::{Contents, Intent, Side};
+use hetmem::{Advice, Contents, Destination, Intent, Side};
 
 use crate::ops::{Act, At, Drive, Element, Guard, Op, Part, Setup, Tables, Typed};
 
@@ -62,6 +62,7 @@ impl Dice {
             ]),
             copy_engine: !self.one_in(3),
             ordering: !self.one_in(4),
+            imports: !self.one_in(4),
             lazy: self.one_in(3),
             fill_pattern: self.pick(&[1, 4, 128]),
             granule: self.pick(&[1, 16, 64, 256, 256, 1024]),
@@ -102,13 +103,23 @@ impl Dice {
             23..25 => Op::ReopenQueue(self.index()),
             25 => Op::Finish(self.drive()),
             26 => Op::Trim,
+            27..30 => Op::Pin {
+                len: self.pick(&[0, 20, 1024, 1024, 1100, 4096]),
+                skew: self.pick(&[0, 0, 0, 4, 31]),
+            },
+            30..33 => Op::HandBack(self.index()),
             _ => Op::Use(self.index(), self.act(0)),
         }
     }
 
     fn act(&mut self, depth: u8) -> Act {
         match self.rng.u8(..if depth < 3 { 100 } else { 84 }) {
-            0..28 => Act::Guard(self.guard()),
+            0..21 => Act::Guard(self.guard()),
+            21..27 => Act::Prefetch(self.part(), self.side(), self.maybe_queue()),
+            27 => Act::Advise(
+                self.part(),
+                self.pick(&[Advice::ReadMostly, Advice::PreferredLocation(Destination::Host)]),
+            ),
             28..32 => Act::Readers(self.several(4, Self::guard)),
             32..40 => Act::Kernel {
                 output: self.guard(),

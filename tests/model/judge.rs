@@ -185,7 +185,9 @@ impl Judge {
             _ if lost => false,
             Error::Backend(fault) => self.failing && fault.cause.starts_with("injected"),
             Error::OutOfMemory(_) => budget.is_some() || tables == Tables::Fixed,
-            Error::TableFull(Table::Queues) => tables == Tables::Fixed,
+            Error::TableFull(Table::Queues | Table::Regions | Table::Buffers) => {
+                tables == Tables::Fixed
+            }
             Error::TableFull(Table::Ranges) => self.crowded && tables != Tables::Roomy,
             Error::Busy(Busy::OtherSide) => self.crowded && self.exclusive,
             Error::Busy(Busy::InFlight) => matches!(drive, Drive::Try | Drive::Abandon(_)),

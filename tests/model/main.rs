@@ -22,6 +22,7 @@ mod acts;
 mod execute;
 mod generate;
 mod guards;
+mod imports;
 mod judge;
 mod marks;
 mod model;

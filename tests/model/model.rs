@@ -83,6 +83,10 @@ pub struct Allocation {
     pub sharing: Sharing,
     pub granule: usize,
     pub device_only: bool,
+    /// Where it starts in its owner, if it is imported.
+    pub imported_at: Option<usize>,
+    /// How far its start is from being aligned for every type.
+    pub skew: usize,
     /// Whether a guard on it was ever forgotten.
     pub forgotten: bool,
     /// For each granule, whether it may be stale on the host and on the device.

@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use hetmem::sim::Profile;
-use hetmem::{Contents, Intent, Side};
+use hetmem::{Advice, Contents, Intent, Side};
 
 /// The two memories that a program runs on.
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,7 @@ pub struct Setup {
     pub tables: Tables,
     pub copy_engine: bool,
     pub ordering: bool,
+    pub imports: bool,
     pub lazy: bool,
     pub fill_pattern: u32,
     pub granule: u64,
@@ -44,6 +45,13 @@ pub enum Op {
         on_queue: Option<u8>,
         drive: Drive,
     },
+    /// Imports host memory that starts `skew` bytes into a cache line.
+    Pin {
+        len: u16,
+        skew: u8,
+    },
+    /// Hands back one of the imported buffers or their parts.
+    HandBack(u8),
     Free(u8),
     SplitOff(u8, At),
     /// Joins the buffer to the part that follows it, if that is alive.
@@ -103,6 +111,9 @@ pub enum Act {
         contents: Contents,
         contested: bool,
     },
+    /// On a side queue, unless it names one.
+    Prefetch(Part, Side, Option<u8>),
+    Advise(Part, Advice),
     EnsureOn(Side, Drive),
     Synchronize(Drive),
 }
