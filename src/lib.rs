@@ -30,4 +30,6 @@ mod manual {
     struct Buffers;
     #[doc = include_str!("../docs/cuda.md")]
     struct Cuda;
+    #[doc = include_str!("../docs/prefetch.md")]
+    struct Prefetch;
 }
