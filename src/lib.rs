@@ -11,6 +11,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | none | the core: `no_std`, no heap |
+//! | `embedded` | the bare-metal backends: `no_std`, no heap |
 //! | `alloc` | tables that grow |
 //! | `std` | `open`, the `cpu` backend and the `sim` simulator |
 //! | `cuda` | the `cuda` backend |
@@ -20,6 +21,8 @@
 #[cfg(feature = "std")]
 pub use hetmem_backends::*;
 pub use hetmem_core::*;
+#[cfg(feature = "embedded")]
+pub use hetmem_embedded as embedded;
 
 /// Compiles and runs the code in the manual.
 #[cfg(doctest)]

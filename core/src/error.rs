@@ -78,6 +78,16 @@ pub enum Error {
         /// The first such byte of the buffer.
         offset: u64,
     },
+    /// A device lapped the host in a ring.
+    Overrun {
+        /// How many elements were skipped.
+        lost: u64,
+    },
+    /// A device passed the host in a ring.
+    Underrun {
+        /// How many old elements are played again before new ones follow.
+        missed: u64,
+    },
     /// The call would have had to wait, and may succeed later.
     Busy(Busy),
     /// A table of the memory's storage is full.
@@ -211,6 +221,12 @@ impl fmt::Display for Error {
                 f,
                 "byte {offset} is not current on the {side}, so marking it dirty there would lose data"
             ),
+            Self::Overrun { lost } => {
+                write!(f, "overrun: the device lapped the ring, and {lost} elements were lost")
+            }
+            Self::Underrun { missed } => {
+                write!(f, "underrun: the device emptied the ring, and plays {missed} old elements")
+            }
             Self::Busy(reason) => write!(f, "busy: {reason}"),
             Self::TableFull(table) => write!(f, "the table of {table} is full"),
             Self::StaleHandle => f.write_str("the handle's buffer has been freed"),

@@ -24,8 +24,9 @@ mod shape;
 pub use align::Align;
 pub use backend::{Advice, Destination, Flags, Foreign, Intent};
 pub use buffer::{
-    Buffer, Contents, DeviceGuard, DeviceMut, DeviceRef, Fence, Handle, Hold, HoldMut, HostMut,
-    HostRef, Operation, Owned, Pending, Queue, Refused, Shared, Span, Unique, View, ViewMut,
+    Buffer, Contents, DeviceGuard, DeviceMut, DeviceRef, DmaGuard, DmaSource, DmaTarget, Fence,
+    Handle, Hold, HoldMut, HostMut, HostRef, Operation, Owned, Pending, Queue, ReceiveRing,
+    Refused, Ring, Shared, Span, TransmitRing, Unique, View, ViewMut,
 };
 pub use bytemuck::{self, Pod};
 pub use bytes::ByteSize;

@@ -139,6 +139,8 @@ pub struct Heap {
     pub staging: bool,
     /// Whether the driver moves its pages on demand, and can be asked to move them early.
     pub migrates: bool,
+    /// Whether it serves only allocations that name it.
+    pub by_name_only: bool,
     intents: u8,
 }
 
@@ -161,6 +163,7 @@ impl Heap {
             fixed: false,
             staging: false,
             migrates: false,
+            by_name_only: false,
             intents: 0,
         }
     }
@@ -221,6 +224,13 @@ impl Heap {
     #[must_use]
     pub const fn migrating(mut self) -> Self {
         self.migrates = true;
+        self
+    }
+
+    /// It serves only allocations that name it.
+    #[must_use]
+    pub const fn by_name_only(mut self) -> Self {
+        self.by_name_only = true;
         self
     }
 

@@ -26,11 +26,39 @@ pub type DeviceMut<'a, T, H = Memory> = DeviceGuard<'a, T, H, true>;
 /// forgotten, the next access that conflicts with it, or the buffer's free, records the fence.
 pub struct DeviceGuard<'a, T, H: Handle, const WRITES: bool> {
     handle: &'a H,
-    queue: QueueId,
-    place: Place,
+    opening: Opening,
     len: usize,
-    ticket: Option<Ticket>,
     element: PhantomData<T>,
+}
+
+/// A range that is open on a queue, whoever holds its buffer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Opening {
+    pub queue: QueueId,
+    pub place: Place,
+    pub ticket: Option<Ticket>,
+}
+
+impl Opening {
+    pub fn new<H: Handle>(
+        handle: &H,
+        window: Window,
+        mode: Mode,
+        queue: &Queue<impl Handle>,
+        patience: Patience,
+    ) -> Result<Self> {
+        let queue = queue.id_in(handle)?;
+        let grant =
+            engine(handle).acquire(&Access::device(window, mode, queue, Work::Guard), patience)?;
+        Ok(Self { queue, place: grant.place, ticket: grant.ticket })
+    }
+
+    pub fn close<H: Handle>(&mut self, handle: &H) -> Result<Mark> {
+        match self.ticket.take() {
+            None => Ok(Mark { queue: self.queue, value: 0 }),
+            ticket => engine(handle).fence(self.queue, &[ticket]),
+        }
+    }
 }
 
 /// # Reading on the device
@@ -105,27 +133,21 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
         queue: &Queue<impl Handle>,
         patience: Patience,
     ) -> Result<Self> {
-        let queue = queue.id_in(handle)?;
-        let grant =
-            engine(handle).acquire(&Access::device(window, mode, queue, Work::Guard), patience)?;
-        Ok(Self {
-            handle,
-            queue,
-            place: grant.place,
-            len,
-            ticket: grant.ticket,
-            element: PhantomData,
-        })
+        Ok(Self::new(handle, Opening::new(handle, window, mode, queue, patience)?, len))
+    }
+
+    pub(super) fn new(handle: &'a H, opening: Opening, len: usize) -> Self {
+        Self { handle, opening, len, element: PhantomData }
     }
 
     /// The first element's handle, offset and addresses. It names no memory if the range is empty.
     pub fn place(&self) -> Place {
-        self.place
+        self.opening.place
     }
 
     /// The first element's device address, where the device has addresses.
     pub fn address(&self) -> Option<u64> {
-        self.place.address
+        self.opening.place.address
     }
 
     /// The number of elements.
@@ -145,7 +167,7 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
 
     /// The queue that the range is open on.
     pub fn queue(&self) -> QueueId {
-        self.queue
+        self.opening.queue
     }
 
     /// The memory that it belongs to.
@@ -155,32 +177,23 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
 
     /// Closes the range as dropping does, and returns the fence or the driver's error.
     pub fn finish(mut self) -> Result<Fence> {
-        self.close().map(|mark| Fence::new(self.handle, mark))
-    }
-}
-
-impl<T, H: Handle, const WRITES: bool> DeviceGuard<'_, T, H, WRITES> {
-    fn close(&mut self) -> Result<Mark> {
-        match self.ticket.take() {
-            None => Ok(Mark { queue: self.queue, value: 0 }),
-            ticket => engine(self.handle).fence(self.queue, &[ticket]),
-        }
+        self.opening.close(self.handle).map(|mark| Fence::new(self.handle, mark))
     }
 }
 
 impl<T, H: Handle, const WRITES: bool> Drop for DeviceGuard<'_, T, H, WRITES> {
     fn drop(&mut self) {
         // On failure the range stays open, as if the guard had been forgotten.
-        _ = self.close();
+        _ = self.opening.close(self.handle);
     }
 }
 
 impl<T, H: Handle, const WRITES: bool> fmt::Debug for DeviceGuard<'_, T, H, WRITES> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct(if WRITES { "DeviceMut" } else { "DeviceRef" })
-            .field("place", &self.place)
+            .field("place", &self.opening.place)
             .field("len", &self.len)
-            .field("queue", &self.queue)
+            .field("queue", &self.opening.queue)
             .finish()
     }
 }

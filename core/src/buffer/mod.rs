@@ -2,12 +2,14 @@
 
 mod copy;
 mod device;
+mod dma;
 mod handle;
 mod hold;
 mod host;
 mod import;
 mod pending;
 mod queue;
+mod ring;
 mod sync;
 mod view;
 
@@ -17,6 +19,7 @@ use core::ops::{Bound, RangeBounds};
 
 use bytemuck::Pod;
 pub use device::{DeviceGuard, DeviceMut, DeviceRef};
+pub use dma::{DmaGuard, DmaSource, DmaTarget};
 pub use handle::Handle;
 pub use hold::{Hold, HoldMut, Owned, Shared, Unique};
 pub use host::{HostMut, HostRef};
@@ -24,6 +27,7 @@ pub use import::Refused;
 pub(crate) use pending::pending;
 pub use pending::{Operation, Pending};
 pub use queue::{Fence, Queue};
+pub use ring::{ReceiveRing, Ring, TransmitRing};
 
 use crate::coherence::Mode;
 use crate::memory::{Inspect, Window, engine};

@@ -145,7 +145,7 @@ impl Options {
         let unasked = heap.flags.difference(asked);
         if !heap.serves(self.intent) {
             Some(Unmet::Intent)
-        } else if self.heap.is_some_and(|name| name != heap.name) {
+        } else if self.heap.map_or(heap.by_name_only, |name| name != heap.name) {
             Some(Unmet::Name)
         } else if heap.last_address > self.last_address {
             Some(Unmet::Address)

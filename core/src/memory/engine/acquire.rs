@@ -1,8 +1,9 @@
 //! Bringing a window up to date on one side, and beginning an access to it.
+#![allow(unsafe_code)]
 
 use super::{Allocate, Manager, Queues};
-use crate::backend::{Backend, Lacks, QueueId};
-use crate::coherence::Mode;
+use crate::backend::{Backend, Lacks, Place, QueueId};
+use crate::coherence::{Mode, Step};
 use crate::memory::access::Grant;
 use crate::memory::books::{Action, Blocker, Progress};
 use crate::memory::{Access, Patience, RecordId, Request, Window, Work};
@@ -17,6 +18,12 @@ pub trait Acquire {
     fn split(&self, window: &Window, at: usize) -> Result<()>;
     /// The buffer has one more owner.
     fn add_owner(&self, record: RecordId) -> Result<()>;
+    /// A barrier, with any cleaning or invalidating of lines, that the books know nothing of.
+    ///
+    /// # Safety
+    ///
+    /// As for the backend's method for that step.
+    unsafe fn maintain(&self, lines: Option<(Step, Place, u64)>) -> Result<()>;
 }
 
 impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
@@ -77,6 +84,17 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
                 done => return done,
             }
         }
+    }
+
+    unsafe fn maintain(&self, lines: Option<(Step, Place, u64)>) -> Result<()> {
+        self.backend.barrier();
+        self.checked(match lines {
+            None => Ok(()),
+            // SAFETY: the caller's promise.
+            Some((Step::Clean, at, len)) => unsafe { self.backend.clean(at, len) },
+            // SAFETY: the caller's promise.
+            Some((_, at, len)) => unsafe { self.backend.invalidate(at, len) },
+        })
     }
 
     fn add_owner(&self, record: RecordId) -> Result<()> {

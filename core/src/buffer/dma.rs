@@ -1,0 +1,219 @@
+//! Device guards that own their buffer, for drivers that take `embedded-dma` buffers.
+#![allow(unsafe_code)]
+
+use core::fmt;
+use core::ptr::NonNull;
+
+use bytemuck::Pod;
+use embedded_dma::{ReadBuffer, Word, WriteBuffer};
+
+use super::device::Opening;
+use super::{Buffer, Contents, DeviceGuard, Handle, Queue, Refused, unique};
+use crate::backend::Place;
+use crate::coherence::Mode;
+use crate::memory::{Inspect, Patience, engine};
+use crate::{Align, Error, Memory, Result, Sharing};
+
+/// A buffer that a DMA engine may read. See [`DmaGuard`].
+pub type DmaSource<T, H = Memory> = DmaGuard<T, H, false>;
+
+/// A buffer that a DMA engine may read and write. See [`DmaGuard`].
+pub type DmaTarget<T, H = Memory> = DmaGuard<T, H, true>;
+
+/// A whole buffer that is open on one queue, as a [`DeviceGuard`] is, but owned: a driver can keep
+/// it for as long as its transfer runs, and forgetting it only leaks it.
+///
+/// It implements `embedded-dma`'s [`ReadBuffer`], and a [`DmaTarget`] [`WriteBuffer`] too. Those
+/// give the processor's pointer; where the bus address differs, it is [`address`](Self::address).
+pub struct DmaGuard<T, H: Handle, const WRITES: bool> {
+    opening: Opening,
+    /// Absent only while it is being released.
+    buffer: Option<Buffer<T, H>>,
+}
+
+/// # Lending to a DMA driver
+///
+/// These need memory that both sides address: coherent or maintained. The `try_` forms say
+/// [`Error::Busy`] where the others would block, so an interrupt may call them.
+impl<T: Pod, H: Handle> Buffer<T, H> {
+    /// The cache's granule if the memory is maintained, and an error if DMA cannot use it at all.
+    pub(super) fn dma_line(&self) -> Result<Option<Align>> {
+        let engine = engine(self.memory());
+        match engine.heaps().get(usize::from(engine.locate(&self.window).heap)) {
+            Some(heap) if heap.sharing == Sharing::Maintained => Ok(Some(heap.align)),
+            Some(heap) if heap.sharing == Sharing::Coherent => Ok(None),
+            _ => Err(Error::Invalid("a DMA buffer is in memory that both sides address")),
+        }
+    }
+
+    /// Opens the whole buffer for a transfer on `queue` to read.
+    pub fn into_dma_source(
+        self,
+        queue: &Queue<impl Handle>,
+    ) -> Result<DmaSource<T, H>, Refused<Self>> {
+        DmaGuard::open(self, Mode::Read, queue, Patience::Block)
+    }
+
+    /// Opens the whole buffer for a transfer on `queue` to write.
+    pub fn into_dma_target(
+        self,
+        contents: Contents,
+        queue: &Queue<impl Handle>,
+    ) -> Result<DmaTarget<T, H>, Refused<Self>> {
+        DmaGuard::open(self, contents.mode(), queue, Patience::Block)
+    }
+
+    /// [`into_dma_source`](Self::into_dma_source), without blocking.
+    pub fn try_into_dma_source(
+        self,
+        queue: &Queue<impl Handle>,
+    ) -> Result<DmaSource<T, H>, Refused<Self>> {
+        DmaGuard::open(self, Mode::Read, queue, Patience::Now)
+    }
+
+    /// [`into_dma_target`](Self::into_dma_target), without blocking.
+    pub fn try_into_dma_target(
+        self,
+        contents: Contents,
+        queue: &Queue<impl Handle>,
+    ) -> Result<DmaTarget<T, H>, Refused<Self>> {
+        DmaGuard::open(self, contents.mode(), queue, Patience::Now)
+    }
+}
+
+impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
+    fn open(
+        buffer: Buffer<T, H>,
+        mode: Mode,
+        queue: &Queue<impl Handle>,
+        patience: Patience,
+    ) -> Result<Self, Refused<Buffer<T, H>>> {
+        let opening = buffer.dma_line().and_then(|_| {
+            Opening::new(buffer.memory(), unique(buffer.window), mode, queue, patience)
+        });
+        match opening {
+            Ok(opening) => Ok(Self { opening, buffer: Some(buffer) }),
+            Err(error) => Err(Refused { error, value: buffer }),
+        }
+    }
+
+    /// The first element's addresses.
+    pub fn place(&self) -> Place {
+        self.opening.place
+    }
+
+    /// The first element's bus address, where the device has addresses.
+    pub fn address(&self) -> Option<u64> {
+        self.opening.place.address
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.buffer().len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The same range as a borrowed guard, for what takes one. Dropping that closes nothing.
+    pub fn as_guard(&mut self) -> DeviceGuard<'_, T, H, WRITES> {
+        DeviceGuard::new(
+            self.buffer().memory(),
+            Opening { ticket: None, ..self.opening },
+            self.len(),
+        )
+    }
+
+    /// Closes the range with a fence, as dropping does, and keeps the buffer. Never waits.
+    pub fn release(mut self) -> Buffer<T, H> {
+        self.close();
+        self.buffer.take().expect("a guard has its buffer until it is released")
+    }
+
+    pub(super) fn buffer(&self) -> &Buffer<T, H> {
+        self.buffer.as_ref().expect("a guard has its buffer until it is released")
+    }
+
+    pub(super) fn start(&self) -> NonNull<T> {
+        self.opening.place.host.map_or(NonNull::dangling(), NonNull::cast)
+    }
+}
+
+impl<T, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
+    fn close(&mut self) {
+        if let Some(buffer) = &self.buffer {
+            // On failure the range stays open, and the next access fences it.
+            _ = self.opening.close(&buffer.hold.handle);
+        }
+    }
+}
+
+impl<T, H: Handle, const WRITES: bool> Drop for DmaGuard<T, H, WRITES> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+// SAFETY: the elements stay where they are, and current, while the guard owns their buffer; nothing
+// on the host can reach them until it is released.
+unsafe impl<T: Pod + Word, H: Handle, const WRITES: bool> ReadBuffer for DmaGuard<T, H, WRITES> {
+    type Word = T;
+
+    unsafe fn read_buffer(&self) -> (*const T, usize) {
+        (self.start().as_ptr(), self.len())
+    }
+}
+
+// SAFETY: as above; the range is open for writing, and any bytes are a `Pod`.
+unsafe impl<T: Pod + Word, H: Handle> WriteBuffer for DmaTarget<T, H> {
+    type Word = T;
+
+    unsafe fn write_buffer(&mut self) -> (*mut T, usize) {
+        (self.start().as_ptr(), self.len())
+    }
+}
+
+/// # For drivers that take slices
+impl<T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'_, T, H, WRITES> {
+    /// The elements at the processor's pointer, or `None` if it has none.
+    ///
+    /// # Safety
+    ///
+    /// The slice goes only to a driver that passes its address to the device, and has finished
+    /// with it before the guard's fence completes. The processor does not read it: its cache may
+    /// be stale, and the device may be writing.
+    pub unsafe fn as_slice(&self) -> Option<&[T]> {
+        // SAFETY: the elements are allocated, aligned and initialised, and the guard's borrow
+        // keeps the host's writers away. The caller answers for the device's.
+        self.elements().map(|elements| unsafe { elements.as_ref() })
+    }
+
+    fn elements(&self) -> Option<NonNull<[T]>> {
+        let start =
+            if self.byte_len() == 0 { NonNull::dangling() } else { self.place().host?.cast::<T>() };
+        start.is_aligned().then(|| NonNull::slice_from_raw_parts(start, self.len()))
+    }
+}
+
+impl<T: Pod, H: Handle> DeviceGuard<'_, T, H, true> {
+    /// The elements at the processor's pointer, for the device to write, or `None` if it has none.
+    ///
+    /// # Safety
+    ///
+    /// As for [`as_slice`](Self::as_slice), and the processor does not write it either: its dirty
+    /// lines could be dropped, or evicted over the device's data.
+    pub unsafe fn as_mut_slice(&mut self) -> Option<&mut [T]> {
+        // SAFETY: as for `as_slice`, and both the guard's borrow and this one are unique.
+        self.elements().map(|mut elements| unsafe { elements.as_mut() })
+    }
+}
+
+impl<T, H: Handle, const WRITES: bool> fmt::Debug for DmaGuard<T, H, WRITES> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple(if WRITES { "DmaTarget" } else { "DmaSource" })
+            .field(&self.opening.place)
+            .finish()
+    }
+}

@@ -1,0 +1,172 @@
+//! Circular DMA, which never reaches a fence.
+#![allow(unsafe_code)]
+
+use core::ops::Range;
+
+use bytemuck::Pod;
+
+use super::{Buffer, Contents, DmaTarget, Handle, Queue, Refused};
+use crate::bytes::{Bytes, ceil, floor};
+use crate::coherence::Step;
+use crate::memory::{Acquire, engine};
+use crate::{Align, Error, Memory, Result};
+
+/// A [`Ring`] that the device fills, as an ADC does.
+pub type ReceiveRing<T, H = Memory> = Ring<T, H, true>;
+
+/// A [`Ring`] that the device plays, as a DAC does.
+pub type TransmitRing<T, H = Memory> = Ring<T, H, false>;
+
+/// A buffer that a device goes round and round, while the host copies out of it or into it and
+/// maintains the cache. None of that blocks or takes the memory's lock.
+///
+/// Each copy is given the device's *position*: how many elements it has finished since it started,
+/// which is `laps * len + index`. It is asked for before the copy and again after, so that data
+/// that the device overtook meanwhile is reported too. A position that goes back, as when the lap's
+/// interrupt has not run yet, counts as no progress.
+#[derive(Debug)]
+pub struct Ring<T, H: Handle, const RECEIVES: bool> {
+    guard: DmaTarget<T, H>,
+    /// The cache's granule, if the memory is maintained.
+    line: Option<Align>,
+    /// Elements that the host has copied or skipped since the start.
+    host: u64,
+    /// The furthest position that the device has reported.
+    device: u64,
+}
+
+impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
+    /// Opens a buffer that is not empty on `queue`, with its contents, for as long as the ring
+    /// lives. Blocks for earlier work on it. Then start the device at [`address`](Self::address).
+    pub fn new(
+        mut buffer: Buffer<T, H>,
+        queue: &Queue<impl Handle>,
+    ) -> Result<Self, Refused<Buffer<T, H>>> {
+        let line = match Self::prepare(&mut buffer) {
+            Ok(line) => line,
+            Err(error) => return Err(Refused { error, value: buffer }),
+        };
+        Ok(Self { guard: buffer.into_dma_target(Contents::Keep, queue)?, line, host: 0, device: 0 })
+    }
+
+    fn prepare(buffer: &mut Buffer<T, H>) -> Result<Option<Align>> {
+        let line = buffer.dma_line()?;
+        if buffer.byte_len() == 0 {
+            return Err(Error::Invalid("a ring is not empty"));
+        }
+        // The host will wait for nothing later, so no work, not even zeroing, may be left on a queue.
+        buffer.write(..)?;
+        Ok(line)
+    }
+
+    /// The first element's addresses.
+    pub fn place(&self) -> crate::backend::Place {
+        self.guard.place()
+    }
+
+    /// The first element's bus address, where the device has addresses.
+    pub fn address(&self) -> Option<u64> {
+        self.guard.address()
+    }
+
+    /// The number of elements in one lap.
+    pub fn capacity(&self) -> usize {
+        self.guard.len()
+    }
+
+    /// Closes the range with a fence, and returns the buffer. Stop the device, and signal that.
+    pub fn release(self) -> Buffer<T, H> {
+        self.guard.release()
+    }
+
+    fn sample(&mut self, position: &mut impl FnMut() -> u64) -> u64 {
+        self.device = self.device.max(position());
+        self.device
+    }
+
+    /// The next `count` elements of the host's: up to the end of the buffer, and from its start.
+    fn next(&self, count: usize) -> [Range<usize>; 2] {
+        let start = (self.host % self.capacity() as u64) as usize;
+        let first = count.min(self.capacity() - start);
+        [start..start + first, 0..count - first]
+    }
+
+    /// Cleans or invalidates the lines of some elements, or for coherent memory is a barrier.
+    fn maintain(&self, step: Step, elements: &Range<usize>) -> Result<()> {
+        let bytes = Bytes::new(elements.start * size_of::<T>(), elements.end * size_of::<T>());
+        let lines = self.line.filter(|_| !bytes.is_empty()).map(|line| {
+            let start = floor(bytes.start, line);
+            (step, self.place().at(start as u64), (ceil(bytes.end, line) - start) as u64)
+        });
+        // SAFETY: a buffer, and any part of one, starts on a line and owns its last. The ring
+        // hands out no slices, and the host only ever writes one that it cleans, not invalidates.
+        unsafe { engine(self.guard.buffer().memory()).maintain(lines) }
+    }
+}
+
+impl<T: Pod, H: Handle> ReceiveRing<T, H> {
+    /// Copies out as many of the new elements as fit, and returns how many.
+    ///
+    /// If the device has lapped the host this says [`Error::Overrun`] instead, and the next read
+    /// goes on from where the device was.
+    pub fn read(&mut self, out: &mut [T], mut position: impl FnMut() -> u64) -> Result<usize> {
+        let count = self.unread(&mut position)?.min(out.len());
+        let mut out = out.iter_mut();
+        for elements in self.next(count) {
+            self.maintain(Step::Invalidate, &elements)?;
+            for (index, out) in elements.zip(&mut out) {
+                // SAFETY: the element is in the buffer, and any bytes are a `Pod`. The device may
+                // be overwriting it, which a volatile read tolerates and the check below reports.
+                *out = unsafe { self.guard.start().as_ptr().wrapping_add(index).read_volatile() };
+            }
+        }
+        self.maintain(Step::Invalidate, &(0..0))?;
+        self.unread(&mut position)?;
+        self.host += count as u64;
+        Ok(count)
+    }
+
+    fn unread(&mut self, position: &mut impl FnMut() -> u64) -> Result<usize> {
+        let unread = self.sample(position) - self.host;
+        // A whole lap ahead, the device is already at work on the oldest element.
+        if unread >= self.capacity() as u64 {
+            self.host = self.device;
+            return Err(Error::Overrun { lost: unread });
+        }
+        Ok(unread as usize)
+    }
+}
+
+impl<T: Pod, H: Handle> TransmitRing<T, H> {
+    /// Copies in as many of `elements` as there is room for, and returns how many. Before the
+    /// device starts, its position is 0.
+    ///
+    /// If the device has passed the host, and so played old elements again, this says
+    /// [`Error::Underrun`] instead, and the next write goes on half a lap ahead of where it was.
+    pub fn write(&mut self, elements: &[T], mut position: impl FnMut() -> u64) -> Result<usize> {
+        let count = (self.capacity() - self.unplayed(&mut position)?).min(elements.len());
+        self.maintain(Step::Clean, &(0..0))?;
+        let mut source = elements.iter();
+        for elements in self.next(count) {
+            for (index, &element) in elements.clone().zip(&mut source) {
+                // SAFETY: the element is in the buffer, which the ring owns, and the device only reads.
+                unsafe { self.guard.start().as_ptr().wrapping_add(index).write_volatile(element) };
+            }
+            self.maintain(Step::Clean, &elements)?;
+        }
+        self.unplayed(&mut position)?;
+        self.host = self.host.saturating_add(count as u64);
+        Ok(count)
+    }
+
+    fn unplayed(&mut self, position: &mut impl FnMut() -> u64) -> Result<usize> {
+        let device = self.sample(position);
+        if device > self.host {
+            // Starting again right at the device would lose the same race at once.
+            let resumed = device.saturating_add(self.capacity() as u64 / 2);
+            let missed = resumed - core::mem::replace(&mut self.host, resumed);
+            return Err(Error::Underrun { missed });
+        }
+        Ok((self.host - device) as usize)
+    }
+}

@@ -1,0 +1,54 @@
+//! AArch64, on bare metal or in Linux's user space.
+
+use core::arch::asm;
+
+use hetmem_core::Align;
+
+use super::{Cache, ctr, device_barrier, lines};
+
+/// The data caches of an AArch64 processor, to the point of coherency.
+///
+/// It needs no privilege where the system sets `SCTLR_EL1.UCI` and `UCT`, as Linux does. A
+/// constant backend pads to 128 B; [`Dram::probed`](crate::Dram::probed) pads to what `CTR_EL0` says.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Aarch64;
+
+fn cache_type() -> u64 {
+    let ctr;
+    // SAFETY: reading the register has no effect.
+    unsafe { asm!("mrs {}, ctr_el0", out(reg) ctr, options(nomem, nostack, preserves_flags)) };
+    ctr
+}
+
+// SAFETY: each line is visited, at the smallest line size, between two full-system barriers.
+unsafe impl Cache for Aarch64 {
+    const GRANULE: Option<Align> = Some(ctr::ASSUMED_GRANULE);
+
+    fn granule(&self) -> Option<Align> {
+        Some(ctr::writeback_granule(cache_type()))
+    }
+
+    unsafe fn clean(&self, start: *mut u8, len: usize) {
+        device_barrier();
+        for line in lines(start.expose_provenance(), len, ctr::smallest_line(cache_type())) {
+            // SAFETY: the line is mapped, and cleaning changes nothing that this core sees.
+            unsafe { asm!("dc cvac, {}", in(reg) line, options(nostack, preserves_flags)) };
+        }
+        device_barrier();
+    }
+
+    unsafe fn invalidate(&self, start: *mut u8, len: usize) {
+        device_barrier();
+        for line in lines(start.expose_provenance(), len, ctr::smallest_line(cache_type())) {
+            // `dc ivac` needs EL1. Cleaning as well is harmless: a line that the device has written
+            // was cleaned before that.
+            // SAFETY: the line is mapped, and no reference covers it.
+            unsafe { asm!("dc civac, {}", in(reg) line, options(nostack, preserves_flags)) };
+        }
+        device_barrier();
+    }
+
+    fn barrier(&self) {
+        device_barrier();
+    }
+}

@@ -1,0 +1,52 @@
+//! The Cortex-M7's data cache.
+
+use core::arch::asm;
+use core::ptr;
+
+use hetmem_core::Align;
+
+use super::{Cache, device_barrier, lines};
+
+const LINE: Align = Align::at_least(32);
+/// Invalidates the line of the address written to it, to the point of coherency.
+const DCIMVAC: usize = 0xE000_EF5C;
+/// Cleans it.
+const DCCMVAC: usize = 0xE000_EF68;
+
+/// The data cache of a Cortex-M7, from privileged code. Its registers keep no state, so this needs
+/// no share of the `SCB`, and interrupts may use it too.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CortexM7;
+
+/// # Safety
+///
+/// The register's operation is sound for every line of the range.
+unsafe fn for_each_line(register: usize, start: *mut u8, len: usize) {
+    device_barrier();
+    for line in lines(start.expose_provenance(), len, LINE) {
+        // SAFETY: the architecture puts a write-only register there; the rest is the caller's.
+        unsafe { ptr::with_exposed_provenance_mut::<usize>(register).write_volatile(line) };
+    }
+    device_barrier();
+    // SAFETY: a barrier only waits.
+    unsafe { asm!("isb", options(nostack, preserves_flags)) };
+}
+
+// SAFETY: lines are 32 B, and each is visited between two barriers.
+unsafe impl Cache for CortexM7 {
+    const GRANULE: Option<Align> = Some(LINE);
+
+    unsafe fn clean(&self, start: *mut u8, len: usize) {
+        // SAFETY: cleaning changes nothing that this core sees.
+        unsafe { for_each_line(DCCMVAC, start, len) }
+    }
+
+    unsafe fn invalidate(&self, start: *mut u8, len: usize) {
+        // SAFETY: the caller promises whole lines that no reference covers.
+        unsafe { for_each_line(DCIMVAC, start, len) }
+    }
+
+    fn barrier(&self) {
+        device_barrier();
+    }
+}

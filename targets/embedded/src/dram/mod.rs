@@ -1,0 +1,248 @@
+//! RAM that the processor shares with DMA engines whose drivers are the user's.
+#![allow(unsafe_code)]
+
+mod channel;
+mod region;
+
+use core::any::Any;
+use core::ptr::NonNull;
+
+use channel::Channel;
+use hetmem_core::backend::{
+    Backend, Device, Fault, FaultKind, Foreign, Heap, Lacks, Mark, Place, QueueId,
+};
+use hetmem_core::{Align, Fence, Sharing};
+pub use region::Region;
+
+use crate::cache::Cache;
+use crate::{Spin, Wait};
+
+/// How many queues can be open at once.
+const CHANNELS: usize = 8;
+
+/// `N` regions of RAM behind the cache `C`, shared with DMA engines. A queue stands for one DMA
+/// channel, and up to eight can be open.
+///
+/// The backend cannot see a transfer, so **dropping a guard is not completion**: its range stays
+/// with the device until the driver [signals](Self::signal) that it has finished, from an interrupt
+/// if it likes. Signal an aborted transfer too, and a guard that was never used.
+///
+/// ```
+/// # use core::mem::MaybeUninit;
+/// # use hetmem_core::{Config, CriticalSectionLock, Fixed, Manager};
+/// # use hetmem_embedded::{Dram, Region, Spin, cache::NoCache};
+/// static mut SRAM: [MaybeUninit<u8>; 8192] = [MaybeUninit::uninit(); 8192];
+/// static MEMORY: Manager<Dram<NoCache>, CriticalSectionLock, Fixed<8>> = {
+///     // SAFETY: nothing else names `SRAM`.
+///     let sram = unsafe { Region::from_raw("SRAM", &raw mut SRAM) };
+///     Manager::new(Dram::new([sram], NoCache, Spin), Config::new())
+/// };
+///
+/// let uart = MEMORY.queue()?;
+/// let mut line = MEMORY.alloc::<u8>(64)?;
+/// let guard = line.device_overwrite(.., &uart)?;
+/// // Start the transfer at `guard.address()` here.
+/// drop(guard);
+/// assert!(line.map(..).try_now().is_err());
+/// MEMORY.backend().signal_all(uart.id()); // in the interrupt
+/// assert_eq!(line.read(..)?.len(), 64);
+/// # Ok::<(), hetmem_core::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Dram<C, W = Spin, const N: usize = 1> {
+    regions: [Region; N],
+    heaps: [Heap; N],
+    capacity: u64,
+    cache: C,
+    wait: W,
+    channels: [Channel; CHANNELS],
+}
+
+impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
+    /// A backend over `regions`, most preferred first.
+    pub const fn new(regions: [Region; N], cache: C, wait: W) -> Self {
+        Self::padded_to(C::GRANULE, regions, cache, wait)
+    }
+
+    /// The same, with blocks padded to the granule that the processor reports.
+    pub fn probed(regions: [Region; N], cache: C, wait: W) -> Self {
+        Self::padded_to(cache.granule(), regions, cache, wait)
+    }
+
+    const fn padded_to(granule: Option<Align>, regions: [Region; N], cache: C, wait: W) -> Self {
+        const { assert!(N >= 1 && N <= 16, "a backend has from 1 to 16 regions") };
+        let mut heaps = [regions[0].heap(granule); N];
+        let (mut index, mut capacity) = (0, 0_u64);
+        while index < N {
+            heaps[index] = regions[index].heap(granule);
+            capacity = capacity.saturating_add(heaps[index].largest_region);
+            index += 1;
+        }
+        Self {
+            regions,
+            heaps,
+            capacity,
+            cache,
+            wait,
+            channels: [const { Channel::new() }; CHANNELS],
+        }
+    }
+
+    /// Says that the device has finished with every guard that was opened on the fence's queue
+    /// before the fence was taken. Take it with `Queue::fence` before starting the transfer, and
+    /// it does not matter whether the interrupt comes before the guards are dropped or after.
+    ///
+    /// It takes no lock of the memory, and never waits.
+    pub fn signal(&self, fence: Fence) {
+        self.signal_up_to(fence.mark().queue, fence.mark().value);
+    }
+
+    /// The same for every guard that has been opened on `queue`: for a driver that has one transfer
+    /// at a time, and opens the next one's guards only after this.
+    pub fn signal_all(&self, queue: QueueId) {
+        self.signal_up_to(queue, u64::MAX);
+    }
+
+    fn signal_up_to(&self, queue: QueueId, count: u64) {
+        if let Some(channel) = self.channel(queue) {
+            channel.signal(count);
+            self.wait.notify();
+        }
+    }
+
+    /// The built-in queues have none, since no device work goes to them.
+    fn channel(&self, queue: QueueId) -> Option<&Channel> {
+        self.channels.get(queue.index().checked_sub(QueueId::BUILT_IN)?)
+    }
+
+    /// Where `len` bytes at `start` are, if they were in this heap.
+    fn place(&self, index: u8, start: *mut u8, len: u64) -> Result<Place, Fault> {
+        let refused = |cause| Fault::new(FaultKind::Failed, "using a region").because(cause, 0);
+        let described = self.regions.iter().zip(&self.heaps).nth(usize::from(index));
+        let ((region, heap), host) =
+            described.zip(NonNull::new(start)).ok_or(refused("it starts at address 0"))?;
+        let address =
+            (host.expose_provenance().get() as u64).wrapping_add_signed(region.bus_offset);
+        if address.checked_add(len - 1).is_none_or(|last| last > heap.last_address) {
+            return Err(refused("it lies beyond its reach"));
+        }
+        if !heap.align.divides(region.bus_offset as u64) {
+            return Err(refused("its bus offset is not whole blocks"));
+        }
+        if heap.sharing == Sharing::Maintained && self.cache.granule() > Some(heap.align) {
+            return Err(refused("the cache's lines are longer than blocks are padded to"));
+        }
+        Ok(Place::new(index, 0).with_host(host).with_address(address))
+    }
+}
+
+fn host(at: Place) -> *mut u8 {
+    at.host.map_or(core::ptr::null_mut(), NonNull::as_ptr)
+}
+
+// SAFETY: the description is constant. Each region owns its bytes, and they are zeroed before they
+// are handed out. A mark completes only when the driver, which alone can start a transfer, says so.
+unsafe impl<C: Cache, W: Wait, const N: usize> Backend for Dram<C, W, N> {
+    fn lacks() -> Lacks {
+        Lacks::all()
+    }
+
+    fn device(&self) -> Device<'_> {
+        Device::new("dram", "shared RAM", self.capacity)
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        &self.heaps
+    }
+
+    unsafe fn allocate(&self, heap: u8, size: u64) -> Result<Place, Fault> {
+        let start = self
+            .regions
+            .get(usize::from(heap))
+            .map_or(core::ptr::null_mut(), |region| region.start);
+        let place = self.place(heap, start, size)?;
+        // SAFETY: the core asks for a fixed heap's own size, and only while it does not hold it.
+        unsafe { start.write_bytes(0, size as usize) };
+        // The zeros must reach the RAM itself: one with ECC faults on a word that was never written.
+        if let Some(line) = self
+            .heaps
+            .get(usize::from(heap))
+            .filter(|heap| heap.sharing == Sharing::Maintained)
+            .map(|heap| heap.align)
+        {
+            let skipped = start.align_offset(line.bytes() as usize);
+            let lines = line.floor(size.saturating_sub(skipped as u64));
+            // SAFETY: these are the whole lines of the region.
+            unsafe { self.cache.clean(start.wrapping_add(skipped), lines as usize) };
+        }
+        Ok(place)
+    }
+
+    unsafe fn release(&self, _region: Place, _size: u64) {}
+
+    /// Foreign memory may be cached, so it is treated as the first cached region is. It is bounced
+    /// unless its bus address is given or can only be its own.
+    unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
+        let unsupported = Fault::unsupported("importing this memory");
+        let sharing = if C::GRANULE.is_some() { Sharing::Maintained } else { Sharing::Coherent };
+        let index =
+            self.heaps.iter().position(|heap| heap.sharing == sharing && !heap.by_name_only);
+        let (index, start) = index.zip(foreign.host).ok_or(unsupported)?;
+        match foreign.address {
+            Some(address) => Ok(Place::new(index as u8, 0).with_host(start).with_address(address)),
+            None if self.regions.iter().any(|region| region.bus_offset != 0) => Err(unsupported),
+            None => self.place(index as u8, start.as_ptr(), foreign.len).map_err(|_| unsupported),
+        }
+    }
+
+    fn barrier(&self) {
+        self.cache.barrier();
+    }
+
+    fn guard_opened(&self, queue: QueueId) {
+        if let Some(channel) = self.channel(queue) {
+            channel.open();
+        }
+    }
+
+    unsafe fn clean(&self, at: Place, len: u64) -> Result<(), Fault> {
+        // SAFETY: the core promises whole lines of a live region.
+        unsafe { self.cache.clean(host(at), len as usize) };
+        Ok(())
+    }
+
+    unsafe fn invalidate(&self, at: Place, len: u64) -> Result<(), Fault> {
+        // SAFETY: the core promises whole lines of a live region, which no slice covers.
+        unsafe { self.cache.invalidate(host(at), len as usize) };
+        Ok(())
+    }
+
+    unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
+        match (self.channel(queue), native) {
+            (Some(_), None) => Ok(()),
+            (None, _) => Err(Fault::unsupported("a ninth queue")),
+            (_, Some(_)) => Err(Fault::unsupported("adopting a queue")),
+        }
+    }
+
+    fn record(&self, queue: QueueId) -> Result<u64, Fault> {
+        Ok(self.channel(queue).map_or(0, Channel::opened))
+    }
+
+    fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
+        Ok(self.channel(queue).map_or(0, Channel::completed))
+    }
+
+    fn wait(&self, mark: Mark) -> Result<(), Fault> {
+        let done =
+            || self.channel(mark.queue).is_none_or(|channel| channel.completed() >= mark.value);
+        if !done() {
+            self.wait.until(&done);
+        }
+        done().then_some(()).ok_or(Fault::new(FaultKind::Timeout, "waiting for a fence"))
+    }
+
+    fn pause(&self) {
+        self.wait.pause();
+    }
+}

@@ -1,0 +1,9 @@
+//! The bare-metal backends of hetmem. Programs use them as `hetmem::embedded`.
+#![no_std]
+
+pub mod cache;
+mod dram;
+mod wait;
+
+pub use dram::{Dram, Region};
+pub use wait::{Spin, Timeout, Wait};

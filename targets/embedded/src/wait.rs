@@ -1,0 +1,73 @@
+//! How a task waits for a fence.
+
+use core::hint::spin_loop;
+
+use embedded_hal::delay::DelayNs;
+
+/// How a task waits for a fence. Under an RTOS, implement it with a semaphore, so that a waiting
+/// task sleeps.
+pub trait Wait: 'static {
+    /// Blocks until `done` holds, or gives up. Returning early is taken for a timeout.
+    ///
+    /// Several tasks may wait at once, each for its own fence.
+    fn until(&self, done: &dyn Fn() -> bool);
+
+    /// A fence has been signalled, perhaps from an interrupt: waiters should look again.
+    fn notify(&self) {}
+
+    /// Lets other tasks run for a moment, those of lower priority too: one of them is in the
+    /// middle of cache maintenance that this one needs.
+    fn pause(&self) {
+        spin_loop();
+    }
+}
+
+/// Spins for as long as it takes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spin;
+
+impl Wait for Spin {
+    fn until(&self, done: &dyn Fn() -> bool) {
+        while !done() {
+            spin_loop();
+        }
+    }
+}
+
+/// Looks again after each of a series of delays, and gives up after a time.
+#[derive(Debug)]
+pub struct Timeout<D> {
+    delay: fn() -> D,
+    micros: u32,
+    step: u32,
+}
+
+impl<D: DelayNs> Timeout<D> {
+    /// Gives up after at least `micros` microseconds, looking every 10. Each wait makes its own
+    /// timer with `delay`, since several tasks may be waiting.
+    pub const fn new(delay: fn() -> D, micros: u32) -> Self {
+        Self { delay, micros, step: 10 }
+    }
+
+    /// Looks every `micros` microseconds instead.
+    #[must_use]
+    pub const fn every(mut self, micros: u32) -> Self {
+        self.step = if micros == 0 { 1 } else { micros };
+        self
+    }
+}
+
+impl<D: DelayNs + 'static> Wait for Timeout<D> {
+    fn until(&self, done: &dyn Fn() -> bool) {
+        let (mut delay, mut left) = ((self.delay)(), self.micros);
+        while left > 0 && !done() {
+            let step = self.step.min(left);
+            delay.delay_us(step);
+            left -= step;
+        }
+    }
+
+    fn pause(&self) {
+        (self.delay)().delay_us(self.step);
+    }
+}

@@ -1,0 +1,199 @@
+//! The shared-RAM backend on the host, with a cache that records what it is asked.
+#![allow(unsafe_code)]
+
+use std::cell::{Cell, RefCell};
+use std::mem::MaybeUninit;
+use std::rc::Rc;
+
+use embedded_hal::delay::DelayNs;
+use hetmem_core::backend::FaultKind;
+use hetmem_core::{
+    Align, Buffer, Busy, Cause, Config, Contents, Error, Fixed, Flags, Manager, NoLock, Options,
+    Result, Sharing, SpinLock,
+};
+use hetmem_embedded::cache::{Cache, NoCache};
+use hetmem_embedded::{Dram, Region, Spin, Timeout};
+
+/// Each operation, its address and its length.
+#[derive(Clone, Default)]
+struct Recorder(Rc<RefCell<Vec<(&'static str, u64, usize)>>>);
+
+// SAFETY: the host's own caches are coherent, so there is nothing to do.
+unsafe impl Cache for Recorder {
+    const GRANULE: Option<Align> = Align::new(32);
+
+    unsafe fn clean(&self, start: *mut u8, len: usize) {
+        self.0.borrow_mut().push(("clean", start.addr() as u64, len));
+    }
+
+    unsafe fn invalidate(&self, start: *mut u8, len: usize) {
+        self.0.borrow_mut().push(("invalidate", start.addr() as u64, len));
+    }
+
+    fn barrier(&self) {}
+}
+
+/// `len` bytes that start `skew` bytes into a line.
+fn arena(len: usize, skew: usize) -> &'static mut [MaybeUninit<u8>] {
+    let bytes = vec![MaybeUninit::new(0xEE); len + skew + 64].leak();
+    let start = bytes.as_ptr().align_offset(64) + skew;
+    &mut bytes[start..start + len]
+}
+
+fn manager<W: hetmem_embedded::Wait, const N: usize>(
+    regions: [Region; N],
+    wait: W,
+) -> (Manager<Dram<Recorder, W, N>, NoLock, Fixed<8, 4>>, Recorder) {
+    let cache = Recorder::default();
+    (Manager::new(Dram::new(regions, cache.clone(), wait), Config::new()), cache)
+}
+
+#[test]
+fn whole_lines_are_cleaned_before_a_transfer_and_invalidated_after_it() -> Result<()> {
+    let (memory, cache) = manager([Region::new("RAM", arena(1000, 5))], Spin);
+    let queue = memory.queue()?;
+    let mut buffer = memory.alloc::<u8>(200)?;
+    let start = buffer.info()?.address.unwrap();
+    assert_eq!((start % 32, memory.stats().device.reserved), (0, 960));
+    buffer.write(40..70)?.fill(1);
+    cache.0.take();
+
+    let guard = buffer.device_mut(40..70, &queue)?;
+    assert_eq!(cache.0.take(), [("clean", start + 32, 64)]);
+    drop(guard);
+    assert_eq!(buffer.map(40..41).try_now().unwrap_err(), Error::Busy(Busy::InFlight));
+    assert_eq!(cache.0.take(), []);
+    memory.backend().signal_all(queue.id());
+    assert_eq!(*buffer.read(40..41)?, [1]);
+    assert_eq!(cache.0.take(), [("invalidate", start + 32, 32)]);
+    Ok(())
+}
+
+#[test]
+fn a_signal_completes_its_own_transfer_whether_it_comes_before_the_drop_or_after() -> Result<()> {
+    let (memory, _) = manager([Region::new("RAM", arena(1024, 0))], Spin);
+    let queue = memory.queue()?;
+    let [mut early, mut late, mut last] = [(); 3].map(|()| memory.alloc::<u8>(32).unwrap());
+
+    let guard = early.device_mut(.., &queue)?;
+    memory.backend().signal(queue.fence()?);
+    drop(guard);
+    let late_fence = late.device_mut(.., &queue)?.finish()?;
+    let last_fence = last.device_mut(.., &queue)?.finish()?;
+    let ready = || [&early, &late, &last].map(|buffer| buffer.map(..).try_now().is_ok());
+    assert_eq!(ready(), [true, false, false]);
+    memory.backend().signal(late_fence);
+    assert_eq!(ready(), [true, true, false]);
+    memory.backend().signal(last_fence);
+    memory.backend().signal(late_fence);
+    assert_eq!(ready(), [true; 3]);
+    Ok(())
+}
+
+#[test]
+fn a_wait_gives_up_after_its_time_and_loses_nothing() -> Result<()> {
+    thread_local!(static SLEPT: Cell<u32> = const { Cell::new(0) });
+    struct Clock;
+    impl DelayNs for Clock {
+        fn delay_ns(&mut self, ns: u32) {
+            SLEPT.set(SLEPT.get() + ns);
+        }
+    }
+    let (memory, _) = manager([Region::new("RAM", arena(64, 0))], Timeout::new(|| Clock, 995));
+    let queue = memory.queue()?;
+    let mut buffer = memory.alloc::<u8>(64)?;
+    buffer.write(..)?.fill(4);
+    let target = buffer.into_dma_target(Contents::Keep, &queue)?;
+    let buffer = target.release();
+    assert!(
+        matches!(buffer.read(..), Err(Error::Backend(fault)) if fault.kind == FaultKind::Timeout)
+    );
+    assert_eq!(SLEPT.get(), 995_000);
+
+    memory.backend().signal_all(queue.id());
+    assert_eq!(*buffer.read(..)?, [4; 64]);
+    drop(buffer.into_dma_source(&queue)?);
+    assert!(
+        matches!(memory.alloc::<u8>(64), Err(Error::OutOfMemory(short)) if short.cause == Cause::FencesPending)
+    );
+    memory.backend().signal_all(queue.id());
+    memory.alloc::<u8>(64).map(drop)
+}
+
+#[test]
+fn another_thread_can_signal_a_blocked_one() -> Result<()> {
+    let dram = Dram::new([Region::new("RAM", arena(256, 0))], NoCache, Spin);
+    let memory = Manager::<_, SpinLock, Fixed<4>>::new(dram, Config::new());
+    let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u32>(1)?);
+    let guard = buffer.device_overwrite(.., &queue)?;
+    let (address, fence) = (guard.address().unwrap(), guard.finish()?);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // SAFETY: the range is with the device until the signal.
+            unsafe { std::ptr::with_exposed_provenance_mut::<u32>(address as usize).write(77) };
+            memory.backend().signal(fence);
+        });
+        assert_eq!(buffer.get(0), Ok(77));
+    });
+    Ok(())
+}
+
+#[test]
+fn regions_are_chosen_by_order_name_and_reach() -> Result<()> {
+    let low = arena(256, 0);
+    let low_offset = 0x1000 - low.as_ptr().addr() as i64;
+    let (memory, _) = manager(
+        [
+            Region::new("DTCM", arena(256, 0)).uncached().by_name_only(),
+            Region::new("AXI", arena(256, 0)),
+            Region::new("SRAM4", low).uncached().bus_offset(low_offset).reach(0xFFFF),
+            Region::new("wrong", arena(256, 0)).reach(0xFF).by_name_only(),
+        ],
+        Spin,
+    );
+    let got = |options| memory.alloc_with::<u8>(200, options)?.info();
+    assert_eq!(got(Options::plain().in_heap("DTCM"))?.sharing, Sharing::Coherent);
+    assert_eq!(got(Options::plain().up_to_address(0xFFFF))?.address, Some(0x1000));
+    assert!(
+        got(Options::plain().in_heap("wrong"))
+            .unwrap_err()
+            .to_string()
+            .contains("beyond its reach")
+    );
+
+    let (first, second) = (memory.alloc::<u8>(200)?, memory.alloc::<u8>(200)?);
+    assert_eq!((first.info()?.heap, second.info()?.heap), ("AXI", "SRAM4"));
+    assert!(
+        matches!(memory.alloc::<u8>(200), Err(Error::OutOfMemory(short)) if short.cause == Cause::Budget)
+    );
+    memory.validate()
+}
+
+#[test]
+fn foreign_memory_that_shares_a_line_is_bounced_and_its_neighbours_are_left_alone() -> Result<()> {
+    let (memory, cache) = manager([Region::new("RAM", arena(256, 0))], Spin);
+    let queue = memory.queue()?;
+    let bytes = vec![0_u8; 256].leak();
+    let start = bytes.as_ptr().align_offset(32);
+    let (shared, whole) = bytes[start..start + 96].split_at_mut(32);
+    let line = shared.as_ptr().addr() as u64;
+    let (twenty, neighbour) = shared[4..].split_at_mut(20);
+
+    let mut buffer = Buffer::pin(&&memory, twenty)?;
+    assert!(buffer.info()?.flags.contains(Flags::BOUNCED));
+    let guard = buffer.device_overwrite(.., &queue)?;
+    // SAFETY: the guard gives the device these bytes.
+    unsafe { guard.place().host.unwrap().write_bytes(0x55, 20) };
+    neighbour[0] = 0xAA;
+    memory.backend().signal(guard.finish()?);
+    assert_eq!(buffer.hand_back::<&mut [u8]>()?, [0x55; 20]);
+    assert_eq!(neighbour[0], 0xAA);
+    assert!(cache.0.take().iter().all(|&(_, at, len)| !(at..at + len as u64).contains(&line)));
+
+    let in_place = Buffer::pin(&&memory, whole)?.info()?;
+    assert_eq!(
+        (in_place.flags.contains(Flags::IMPORTED), in_place.address),
+        (true, Some(line + 32))
+    );
+    Ok(())
+}
