@@ -12,6 +12,7 @@
 //! |---|---|
 //! | none | the core: `no_std`, no heap |
 //! | `embedded` | the bare-metal backends: `no_std`, no heap |
+//! | `defmt` | `defmt::Format` for errors, states and statistics |
 //! | `alloc` | tables that grow |
 //! | `std` | `open`, the `cpu` backend and the `sim` simulator |
 //! | `cuda` | the `cuda` backend |

@@ -68,3 +68,10 @@ impl fmt::Debug for Align {
         write!(f, "Align({})", self.bytes())
     }
 }
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Align {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Align({=u64})", self.bytes());
+    }
+}

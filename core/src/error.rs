@@ -10,6 +10,7 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a call failed. Handles stay valid and contents stay whole, unless the device was lost.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Error {
     /// There is no room for an allocation.
@@ -106,6 +107,7 @@ pub enum Error {
 
 /// Why an allocation found no room, with the numbers of the budget that it counts against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Shortage {
     /// What ran out.
@@ -126,6 +128,7 @@ pub struct Shortage {
 
 /// What ran out when an allocation failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Cause {
     /// The budget, or a fixed heap, has too few bytes left.
@@ -142,6 +145,7 @@ pub enum Cause {
 
 /// What a call would have had to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Busy {
     /// The device has not finished with the memory.
@@ -156,6 +160,7 @@ pub enum Busy {
 
 /// A table of a memory's [`Storage`](crate::Storage).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Table {
     /// Buffers, with their host halves, staging chunks and blocks.

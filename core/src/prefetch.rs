@@ -16,6 +16,7 @@ use crate::{
 
 /// What became of a prefetch or of advice. None of these is a failure: the program runs the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Hint {
     /// The prefetch has started, or the advice has been given.

@@ -4,6 +4,7 @@ use crate::{Align, Sharing};
 
 /// What an allocation is for. Each device maps an intent to the memory that suits it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Intent {
     /// Both sides use it, in whichever way is fastest on this device.
@@ -58,6 +59,13 @@ bitflags::bitflags! {
         const GROWTH = 1 << 1;
         /// It never reports [`FaultKind::Lost`](super::FaultKind::Lost), and never unwinds.
         const LOSS = 1 << 2;
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Flags {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Flags({=u16:#b})", self.bits());
     }
 }
 

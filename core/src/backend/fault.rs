@@ -4,6 +4,7 @@ use core::fmt;
 
 /// What kind of thing went wrong in a backend. The core acts on this alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum FaultKind {
     /// The driver or the device is not there.
@@ -22,6 +23,7 @@ pub enum FaultKind {
 
 /// A failure reported by a backend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Fault {
     /// What kind of failure it is.

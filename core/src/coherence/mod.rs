@@ -21,6 +21,7 @@ use crate::list::List;
 
 /// How the host and the device share a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Sharing {
     /// One copy that both sides see: changing sides only waits.
     Coherent,
@@ -35,6 +36,7 @@ pub enum Sharing {
 
 /// One of the two users of a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum Side {
     /// The CPU.
     Host,

@@ -7,6 +7,7 @@ use crate::{Align, Flags, Intent, Sharing};
 /// A buffer's identity, as plain data that keeps nothing alive. No two buffers of a memory ever
 /// have the same one, and all views and parts of a buffer share it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct BufferId {
     pub(super) memory: usize,
     pub(super) record: RecordId,
@@ -15,6 +16,7 @@ pub struct BufferId {
 
 /// Where the contents of a buffer or view are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub enum State {
     /// Neither side has looked at it yet.
     Untouched,
@@ -51,6 +53,7 @@ impl State {
 
 /// What a buffer got when it was allocated, and where the contents of a view of it are now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Info {
     /// The buffer's identity.

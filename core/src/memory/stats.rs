@@ -6,6 +6,7 @@ use crate::ByteSize;
 
 /// The bytes that count against one budget. `used + pending + free == reserved`, always.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Usage {
     /// The budget.
@@ -57,6 +58,7 @@ impl fmt::Display for Usage {
 
 /// Copies between the host's memory and the device's own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Transfers {
     /// How many copies went to the device.
@@ -85,6 +87,7 @@ impl Transfers {
 
 /// A memory's figures at one moment. It displays as the summary of [`device`](Self::device).
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct Stats {
     /// The device's memory, and the host halves too where both sides share one DRAM.
@@ -136,6 +139,7 @@ impl fmt::Display for Stats {
 
 /// How a memory's prefetches have fared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct PrefetchStats {
     /// Prefetches started.

@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 
+use super::books::Books;
 use crate::backend::{Backend, Lacks};
 use crate::list::List;
 use crate::pool::Slot;
@@ -37,7 +38,7 @@ pub trait Build: Tables {
 
 pub struct Built<S, B>(PhantomData<fn() -> (S, B)>);
 
-impl<S: Tables, B: Backend> Tables for Built<S, B> {
+impl<S: Tables, B: 'static> Tables for Built<S, B> {
     type Buffers<T: Send> = S::Buffers<T>;
     type Regions<T: Send> = S::Regions<T>;
     type Ranges<T: Send> = S::Ranges<T>;
@@ -52,6 +53,13 @@ impl<S: Tables, B: Backend> Build for Built<S, B> {
     #[inline(always)]
     fn has(ability: Lacks) -> bool {
         !B::lacks().contains(ability)
+    }
+}
+
+/// No backend in particular: the tables' size does not depend on it.
+impl<S: Tables> Build for Built<S, ()> {
+    fn has(_: Lacks) -> bool {
+        true
     }
 }
 
@@ -81,6 +89,15 @@ pub struct Fixed<
     const QUEUES: usize = 2,
     const REGIONS: usize = HEAPS,
 >(());
+
+impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize>
+    Fixed<B, H, N, Q, R>
+{
+    /// The bytes of RAM that these tables take.
+    pub const fn bytes() -> usize {
+        size_of::<Books<Built<Self, ()>>>()
+    }
+}
 
 impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize> Storage
     for Fixed<B, H, N, Q, R>

@@ -6,6 +6,7 @@ use super::slot::{Corrupt, Slot, Slots};
 
 /// Why a [`Pool`](super::Pool) refused a call. A refused call changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum PoolError {
     /// Fewer bytes are free than were asked for.

@@ -53,6 +53,7 @@ pub struct Pool<'a> {
 
 /// Exact figures for a [`Pool`], in bytes: `used + free == reserved`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub struct PoolStats {
     /// The size of all regions together.

@@ -11,6 +11,7 @@ use crate::{Align, Flags, Intent, Sharing, Side, State, Transfers};
 
 /// A position in the table of records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct RecordId(pub(super) u32);
 
 impl RecordId {

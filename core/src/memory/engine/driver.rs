@@ -10,7 +10,7 @@ use crate::coherence::Step;
 use crate::memory::books::{Need, Progress, Spent};
 use crate::memory::lease::NO_HOST_POINTER;
 use crate::memory::{Access, Owner, Work};
-use crate::{Lock, Result, Storage};
+use crate::{Lock, Result, Sharing, Storage};
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Carries out the step or the work that the books have just claimed, and returns any new host pointer.
@@ -108,13 +108,28 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             // or when the manager, which they all borrow, is dropped after its queues have finished.
             None => unsafe { self.backend.release(place, size) },
             // SAFETY: as above.
-            Some(import) if import.registered => unsafe {
-                self.backend.release_import(place, size)
-            },
+            Some(import) if import.registered => unsafe { self.release_import(place, size) },
             Some(_) => {}
         });
         self.books.with(|books| books.regions.released(receipt));
         core::mem::ManuallyDrop::into_inner(import).map(|import| import.owner)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::release_import`].
+    unsafe fn release_import(&self, place: Place, size: u64) {
+        let heap = self.backend.heaps().get(usize::from(place.heap));
+        // The owner may look at memory that was dropped and not handed back, so no line stays stale.
+        // SAFETY: maintained memory is imported in whole lines, and no slice of it is left.
+        if heap.is_some_and(|heap| heap.sharing == Sharing::Maintained)
+            && unsafe { self.backend.clean(place, size) }.is_ok()
+        {
+            // SAFETY: as above.
+            _ = unsafe { self.backend.invalidate(place, size) };
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.backend.release_import(place, size) };
     }
 
     /// Withdraws the advice on a buffer that its last owner is freeing. Advice is only a hint, so
