@@ -1,4 +1,4 @@
-/* The BBC micro:bit's memory, which the larger MPS2 board also has. */
+/* The BBC micro:bit's memory. */
 MEMORY
 {
   FLASH : ORIGIN = 0x00000000, LENGTH = 256K

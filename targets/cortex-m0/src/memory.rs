@@ -1,0 +1,38 @@
+//! The program's memory, and how the DMA interrupt reaches it.
+#![allow(unsafe_code)]
+
+use core::cell::Cell;
+use core::mem::MaybeUninit;
+
+use cortex_m::interrupt::{self, Mutex};
+use hetmem::embedded::cache::NoCache;
+use hetmem::embedded::{Dram, Region, Timeout};
+use hetmem::{Config, CriticalSectionLock, Fence, Fixed, Manager};
+
+use crate::clock::Delay;
+
+/// How long a wait for the device may take.
+pub const TIMEOUT_MICROS: u32 = 20_000;
+
+static mut ARENA: [MaybeUninit<u8>; 4096] = [MaybeUninit::uninit(); 4096];
+
+pub static MEMORY: Manager<Dram<NoCache, Timeout<Delay>>, CriticalSectionLock, Fixed<8>> = {
+    // SAFETY: nothing else names `ARENA`.
+    let sram = unsafe { Region::from_raw("SRAM", &raw mut ARENA) };
+    let wait = Timeout::new(|| Delay, TIMEOUT_MICROS).every(100);
+    Manager::new(Dram::new([sram], NoCache, wait), Config::new())
+};
+
+static IN_FLIGHT: Mutex<Cell<Option<Fence>>> = Mutex::new(Cell::new(None));
+
+/// Names the fence of the transfer that is about to start.
+pub fn signal_when_done(fence: Fence) {
+    interrupt::free(|cs| IN_FLIGHT.borrow(cs).set(Some(fence)));
+}
+
+/// Signals that fence, from the interrupt.
+pub fn transfer_done() {
+    if let Some(fence) = interrupt::free(|cs| IN_FLIGHT.borrow(cs).take()) {
+        MEMORY.backend().signal(fence);
+    }
+}
