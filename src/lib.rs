@@ -36,4 +36,6 @@ mod manual {
     struct Cuda;
     #[doc = include_str!("../docs/prefetch.md")]
     struct Prefetch;
+    #[doc = include_str!("../docs/spi-ram.md")]
+    struct SpiRam;
 }

@@ -3,7 +3,9 @@
 
 pub mod cache;
 mod dram;
+mod spi_ram;
 mod wait;
 
 pub use dram::{Dram, Region};
+pub use spi_ram::{Chip, SpiRam, Supply};
 pub use wait::{Spin, Timeout, Wait};
