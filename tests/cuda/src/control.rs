@@ -190,6 +190,11 @@ impl Driver {
         self.ask(c"poison", "", [code.into(), 0]);
     }
 
+    /// Makes `cuMemGetInfo` leave out this many free bytes, as a Jetson's may.
+    pub fn understate_free(self, bytes: u64) {
+        self.ask(c"unreported", "", [bytes, 0]);
+    }
+
     /// Changes how many bytes each device has.
     pub fn set_capacity(self, bytes: u64) {
         self.ask(c"capacity", "", [bytes, 0]);

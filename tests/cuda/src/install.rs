@@ -28,8 +28,8 @@ pub fn command(profile: Profile, program: impl AsRef<OsStr>) -> Command {
 
 fn install(profile: Profile) -> io::Result<PathBuf> {
     static INSTALLED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-    // Cargo builds the library beside the tests, as a dependency of this package.
-    let built = env::current_exe()?.with_file_name("libcuda_stand_in.so");
+    // Cargo builds the library in `deps`, which holds the tests and lies beside `examples`.
+    let built = env::current_exe()?.with_file_name("../deps/libcuda_stand_in.so");
     let folder = built.with_file_name(format!("cuda-stand-in-{}", profile.driver_version()));
     let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
     if !installed.contains(&folder) {

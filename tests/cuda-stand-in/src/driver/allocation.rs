@@ -144,9 +144,12 @@ impl Allocation {
     }
 }
 
+#[derive(Default)]
 pub struct Table {
     /// The bytes that each device has.
     pub capacity: u64,
+    /// Free bytes that `cuMemGetInfo` leaves out, as a Jetson does with what it could swap.
+    pub unreported: u64,
     /// By device address.
     pub all: BTreeMap<u64, Allocation>,
     pub managed: BTreeSet<u64>,
@@ -156,7 +159,7 @@ pub struct Table {
 
 impl Table {
     pub fn new(capacity: u64) -> Self {
-        Self { capacity, all: BTreeMap::new(), managed: BTreeSet::new(), aliases: BTreeMap::new() }
+        Self { capacity, ..Self::default() }
     }
 
     pub fn insert(&mut self, allocation: Allocation) {

@@ -82,6 +82,7 @@ impl State {
                 control.failures.push(Failure { prefix: name.into(), spared: first, error });
             }
             "poison" => self.poison(Error(first as u32)),
+            "unreported" => self.memory.unreported = first,
             "capacity" => self.memory.capacity = first,
             _ => return Err(Error::INVALID_VALUE),
         }

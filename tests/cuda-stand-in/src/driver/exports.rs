@@ -52,6 +52,10 @@ exports! {
     cuDeviceGetUuid_v2(out: Out<[u8; 16]>, device: i32) => d.device_uuid(out, device);
     cuDeviceCanAccessPeer(out: Out<i32>, device: i32, peer: i32) => d.can_access_peer(out, device, peer);
 
+    cuDeviceGetDefaultMemPool(out: Out<Handle>, device: i32) => d.default_pool(out, device);
+    cuMemPoolGetAttribute(pool: Handle, which: u32, out: Out<u64>) => out.put(*d.pool_attribute(pool, which)?);
+    cuMemPoolSetAttribute(pool: Handle, which: u32, value: In<u64>) => d.set_pool_attribute(pool, which, value);
+
     cuDevicePrimaryCtxRetain(out: Out<Handle>, device: i32) => d.retain_primary(out, device);
     cuDevicePrimaryCtxRelease_v2(device: i32) => d.release_primary(device);
     cuCtxCreate_v2(out: Out<Handle>, flags: u32, device: i32) => d.create_context(out, flags, device);

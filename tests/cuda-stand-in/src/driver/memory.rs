@@ -59,7 +59,7 @@ impl State {
     }
 
     pub fn memory_info(&mut self, free: Out<u64>, total: Out<u64>) -> Result {
-        free.put(self.room(Kind::Device)?)?;
+        free.put(self.room(Kind::Device)?.saturating_sub(self.memory.unreported))?;
         total.put(self.memory.capacity)
     }
 

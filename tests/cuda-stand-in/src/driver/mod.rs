@@ -11,6 +11,7 @@ mod launch;
 mod managed;
 mod memory;
 mod pages;
+mod pool;
 mod ptx;
 mod schedule;
 mod stream;
@@ -41,6 +42,7 @@ struct State {
     modules: HashMap<Handle, launch::Module>,
     functions: HashMap<Handle, launch::Function>,
     memory: allocation::Table,
+    pools: BTreeMap<Handle, pool::Pool>,
     /// The work that the host has seen finish.
     seen: schedule::Clock,
     control: control::Control,
@@ -71,6 +73,7 @@ impl State {
             modules: HashMap::new(),
             functions: HashMap::new(),
             memory: allocation::Table::new(profile.total_memory()),
+            pools: BTreeMap::new(),
             seen: schedule::Clock::default(),
             control: control::Control::default(),
         }
