@@ -1,5 +1,6 @@
 //! The pipeline, small, on each backend that is present.
 
+use cuda_tests::Profile;
 use hetmem::backend::FaultKind;
 use hetmem::sim::Sim;
 use hetmem::{DeviceMut, DeviceRef, Error, Sharing};
@@ -22,24 +23,36 @@ fn every_backend_gets_every_pixel_right_and_moves_each_byte_at_most_once() {
             }
             opened => opened.unwrap(),
         };
-        let kernel = kernels::build(&memory).unwrap();
-        stream(&memory, &*kernel, FRAMES, PIXELS)
-            .unwrap_or_else(|error| panic!("{backend}: {error}"));
+        check_on(&memory, backend);
+    }
+}
 
-        let moved = memory.stats().transfers;
-        let pixels_copied = match memory.alloc::<u8>(1).unwrap().info().unwrap().sharing {
-            Sharing::Mirrored => u64::from(FRAMES) * PIXELS as u64,
-            _ => 0,
-        };
-        assert_eq!(
-            (moved.bytes_to_device, moved.bytes_to_host),
-            (4 * pixels_copied, pixels_copied),
-            "{backend}"
-        );
-        assert_eq!(memory.stats().device.used, 0, "{backend}");
-        if let Some(sim) = memory.backend_as::<Sim>() {
-            assert_eq!(sim.misuses(), [], "{backend}");
-        }
+#[test]
+fn cuda_copies_on_a_desktop_and_not_on_a_jetson() {
+    cuda_tests::on(Profile::ALL, || {
+        check_on(&Selector::Cuda.open(Config::new()).unwrap(), Selector::Cuda);
+        let copies = cuda_tests::driver().calls_starting("cuMemcpy");
+        assert_eq!(copies, if Profile::current().integrated() { 0 } else { 2 * u64::from(FRAMES) });
+    });
+}
+
+fn check_on(memory: &Memory, backend: Selector) {
+    let kernel = kernels::build(memory).unwrap();
+    stream(memory, &*kernel, FRAMES, PIXELS).unwrap_or_else(|error| panic!("{backend}: {error}"));
+
+    let moved = memory.stats().transfers;
+    let pixels_copied = match memory.alloc::<u8>(1).unwrap().info().unwrap().sharing {
+        Sharing::Mirrored => u64::from(FRAMES) * PIXELS as u64,
+        _ => 0,
+    };
+    assert_eq!(
+        (moved.bytes_to_device, moved.bytes_to_host),
+        (4 * pixels_copied, pixels_copied),
+        "{backend}"
+    );
+    assert_eq!(memory.stats().device.used, 0, "{backend}");
+    if let Some(sim) = memory.backend_as::<Sim>() {
+        assert_eq!(sim.misuses(), [], "{backend}");
     }
 }
 

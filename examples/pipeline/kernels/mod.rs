@@ -1,6 +1,7 @@
 //! The kernel: the only part of the program that is written once for each backend.
 
 mod cpu;
+mod cuda;
 mod opencl;
 mod sim;
 
@@ -18,6 +19,8 @@ pub trait Greyscale {
 /// The kernel for whichever backend `memory` is on.
 pub fn build(memory: &Memory) -> Result<Box<dyn Greyscale>> {
     if let Some(device) = memory.backend_as() {
+        Ok(Box::new(cuda::Kernel::build(device)?))
+    } else if let Some(device) = memory.backend_as() {
         Ok(Box::new(opencl::Kernel::build(device)?))
     } else if let Some(device) = memory.backend_as() {
         Ok(Box::new(sim::Kernel::new(device)))

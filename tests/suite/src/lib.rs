@@ -24,7 +24,7 @@ mod trial;
 
 pub use check::{Check, Factory, Status};
 pub use checks::checks;
-pub use figures::{Figure, measure};
+pub use figures::{Comparison, Figure, Times, Unmeasured, compare, measure};
 pub use kernels::{Kernels, Launcher, step};
 
 use hetmem::Intent;

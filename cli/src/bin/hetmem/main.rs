@@ -46,7 +46,7 @@ impl Command {
         match self {
             Self::Info => Ok(info::run()),
             Self::Replay(args) => replay::run(&args, json),
-            Self::Selftest(args) => selftest::run(&args),
+            Self::Selftest(args) => selftest::run(&args, json),
         }
     }
 }

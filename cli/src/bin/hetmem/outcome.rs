@@ -12,6 +12,8 @@ pub type Outcome = Result<Report, Failure>;
 #[derive(Default)]
 pub struct Report {
     text: String,
+    /// How many bytes of the text have been printed already.
+    shown: usize,
     fields: Map<String, Value>,
     text_to_stderr: bool,
 }
@@ -32,6 +34,16 @@ impl Report {
     /// Adds a field to the JSON object.
     pub fn field(&mut self, key: &str, value: impl Into<Value>) {
         self.fields.insert(key.to_owned(), value.into());
+    }
+
+    /// Prints the text so far, so that a run that hangs or crashes shows how far it got. Beside
+    /// JSON it goes to standard error. Text that cannot be printed is kept, for `finish` to say why.
+    pub fn show_progress(&mut self, json: bool) {
+        let mut out: Box<dyn Write> =
+            if json { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
+        if out.write_all(&self.text.as_bytes()[self.shown..]).is_ok() {
+            self.shown = self.text.len();
+        }
     }
 
     /// Keeps the text off standard output, which carries a file.
@@ -82,7 +94,7 @@ pub fn finish(outcome: Outcome, json: bool) -> ExitCode {
     } else if report.text_to_stderr {
         io::stderr().write_all(report.text.as_bytes())
     } else {
-        io::stdout().write_all(report.text.as_bytes())
+        io::stdout().write_all(&report.text.as_bytes()[report.shown..])
     };
     if let Some(message) = error {
         complain(&message);

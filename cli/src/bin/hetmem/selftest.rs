@@ -1,8 +1,8 @@
-//! `hetmem selftest`: the backend suite, then a few figures.
+//! `hetmem selftest`: the backend suite, then a few figures and ratios.
 
 use hetmem::{Config, Selector};
-use hetmem_suite::{Kernels, Status};
-use serde_json::json;
+use hetmem_suite::{Comparison, Kernels, Status, Unmeasured};
+use serde_json::{Value, json};
 
 use crate::backend;
 use crate::outcome::{Outcome, Report};
@@ -14,11 +14,20 @@ pub struct Args {
     backend: Selector,
 }
 
-pub fn run(args: &Args) -> Outcome {
+pub fn run(args: &Args, json: bool) -> Outcome {
     let mut report = Report::default();
     let kernels = backend::open(args.backend, Config::new(), &mut report)?;
-    let failed = check(args.backend, &mut report);
+    let mut failed = check(args.backend, &mut report, json);
+    if kernels.memory().device().name.to_lowercase().contains("stand-in") {
+        let note = "this device is a stand-in for the driver, so the figures mean nothing";
+        report.paragraph();
+        report.line("note", note);
+        report.field("note", note);
+    }
+    report.show_progress(json);
     measure(&kernels, &mut report);
+    report.show_progress(json);
+    failed.extend(compare(&kernels, &mut report, json));
     if failed.is_empty() {
         Ok(report)
     } else {
@@ -27,10 +36,11 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 /// Runs every check, and returns the names of those that failed.
-fn check(selector: Selector, report: &mut Report) -> Vec<&'static str> {
+fn check(selector: Selector, report: &mut Report, json: bool) -> Vec<String> {
     let (mut rows, mut failed, mut skipped) = (Vec::new(), Vec::new(), 0);
     report.paragraph();
     for check in hetmem_suite::checks() {
+        report.show_progress(json);
         let name = check.name();
         let (status, detail) = match check.run(&|config| Kernels::new(selector.open(config)?)) {
             Status::Passed => ("passed", None),
@@ -39,7 +49,7 @@ fn check(selector: Selector, report: &mut Report) -> Vec<&'static str> {
                 ("skipped", Some(why.to_owned()))
             }
             Status::Failed(why) => {
-                failed.push(name);
+                failed.push(name.to_owned());
                 ("failed", Some(why))
             }
         };
@@ -72,4 +82,56 @@ fn measure(kernels: &Kernels, report: &mut Report) {
         rows.push(json!({ "name": figure.name, "value": figure.value, "unit": figure.unit }));
     }
     report.field("benchmarks", rows);
+}
+
+/// Runs every comparison, and returns the names of those that broke. A missed target is not that.
+fn compare(kernels: &Kernels, report: &mut Report, json: bool) -> Vec<String> {
+    let (mut rows, mut failed) = (Vec::new(), Vec::new());
+    hetmem_suite::compare(kernels, &mut |comparison| {
+        if rows.is_empty() {
+            report.paragraph();
+        }
+        rows.push(describe(&comparison, report));
+        report.show_progress(json);
+        if let Err(Unmeasured::Failed(_)) = comparison.times {
+            failed.push(comparison.name);
+        }
+    });
+    report.field("ratios", rows);
+    failed
+}
+
+/// Adds a comparison's line to the text, and gives its row of the JSON.
+fn describe(
+    Comparison { name, peer, target, times, .. }: &Comparison,
+    report: &mut Report,
+) -> Value {
+    let mut row = json!({ "name": name, "peer": peer, "target": target });
+    let (status, text) = match times {
+        Ok(times) => {
+            let ratio = times.ratio();
+            row["ratio"] = ratio.into();
+            row["seconds"] = times.ours.as_secs_f64().into();
+            row["peer_seconds"] = times.peer.as_secs_f64().into();
+            let (status, aim) = match *target {
+                Some(target) => {
+                    (if ratio >= target { "met" } else { "missed" }, format!("target {target:.2}x"))
+                }
+                None => ("measured", "no target".to_owned()),
+            };
+            let times = format!("{:.1?} against {:.1?} for {peer}", times.ours, times.peer);
+            (status, format!("{ratio:>7.3}x  {aim:<12}  {times}"))
+        }
+        Err(unmeasured) => {
+            let (status, why) = match unmeasured {
+                Unmeasured::Skipped(why) => ("skipped", why),
+                Unmeasured::Failed(why) => ("failed", why),
+            };
+            row["detail"] = why.as_str().into();
+            (status, why.clone())
+        }
+    };
+    report.line(status, format!("{name:<30} {text}"));
+    row["status"] = status.into();
+    row
 }

@@ -2,6 +2,8 @@
 #![allow(unsafe_code)]
 
 mod cpu;
+#[cfg(feature = "cuda")]
+pub mod cuda;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod sim;
@@ -59,6 +61,10 @@ pub struct Kernels {
 impl Kernels {
     /// Kernels for one of hetmem's own backends.
     pub fn new(memory: Memory) -> Result<Self> {
+        #[cfg(feature = "cuda")]
+        if memory.backend_as::<hetmem::cuda::Cuda>().is_some() {
+            return Ok(Self { launcher: Box::new(cuda::Step::load(&memory)?), memory });
+        }
         let launcher = cpu::launcher(&memory).or_else(|| sim::launcher(&memory));
         #[cfg(feature = "opencl")]
         let launcher = launcher.or_else(|| opencl::launcher(&memory));
@@ -79,6 +85,11 @@ impl Kernels {
     /// The memory.
     pub fn memory(&self) -> &Memory {
         &self.memory
+    }
+
+    /// The launcher, for another to wrap.
+    pub fn launcher(&self) -> &dyn Launcher {
+        &*self.launcher
     }
 
     /// The mistakes that the device has noticed. Only the simulator notices any.

@@ -1,11 +1,16 @@
 //! A few short benchmarks. They are figures to read, and never pass or fail.
 
+mod comparison;
+#[cfg(feature = "cuda")]
+mod cuda;
+
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use hetmem::{Options, Result, Side};
 
 use crate::Kernels;
+pub use comparison::{Comparison, Times, Unmeasured, compare};
 
 const BLOCK: usize = 4 << 20;
 const TIME_EACH: Duration = Duration::from_millis(100);

@@ -1,0 +1,33 @@
+//! On CUDA the driver compiles the kernel from PTX, and each guard goes in as one argument.
+#![allow(unsafe_code)]
+
+use hetmem::cuda::cudarc::driver::{CudaFunction, DeviceSlice, LaunchConfig, PushKernelArg};
+use hetmem::cuda::{Cuda, GuardExt};
+use hetmem::{DeviceMut, DeviceRef};
+
+use super::Greyscale;
+use crate::Result;
+use crate::camera::Rgba;
+
+pub struct Kernel(CudaFunction);
+
+impl Kernel {
+    pub fn build(device: &Cuda) -> Result<Self> {
+        let module = device.context().load_module(include_str!("greyscale.ptx").into())?;
+        Ok(Self(module.load_function("greyscale")?))
+    }
+}
+
+impl Greyscale for Kernel {
+    fn launch(&self, colour: &DeviceRef<'_, Rgba>, grey: &mut DeviceMut<'_, u8>) -> Result<()> {
+        let pixels = u32::try_from(colour.len().min(grey.len()))?;
+        let input = colour.cuda()?;
+        let mut output = grey.cuda()?;
+        let mut call = input.stream().launch_builder(&self.0);
+        call.arg(&input).arg(&mut output).arg(&pixels);
+        // SAFETY: the arguments are the kernel's. It stays within two ranges that are open on this
+        // stream, and writes only the one that is open for writing.
+        unsafe { call.launch(LaunchConfig::for_num_elems(pixels)) }?;
+        Ok(())
+    }
+}
