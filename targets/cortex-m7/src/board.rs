@@ -17,13 +17,14 @@ use hetmem::{Error, Result};
 
 use crate::camera::Camera;
 use crate::frame::FRAMES;
+use crate::memory::MEMORY;
 use crate::tasks;
 use crate::transmitter::Transmitter;
 
 /// The cycles that the tasks get between interrupts. Chance makes these land all over their code.
 const GAP: Range<u32> = 100..3000;
-/// A pipeline that needs more than this has stalled.
-const MOST_INTERRUPTS: u32 = 100 * FRAMES;
+/// A pipeline that sends no frame in this many interrupts has stalled.
+const PATIENCE: u32 = 1000;
 
 static BOARD: Mutex<RefCell<Option<Board>>> = Mutex::new(RefCell::new(None));
 static FINISHED: Signal<CriticalSectionRawMutex, Counts> = Signal::new();
@@ -34,6 +35,8 @@ struct Board {
     camera: Camera,
     transmitter: Transmitter,
     counts: Counts,
+    /// Interrupts since a frame last went out.
+    idle: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -56,6 +59,7 @@ pub async fn run(timer: SYST) -> Result<Counts> {
         camera: Camera::new()?,
         transmitter: Transmitter::new()?,
         counts: Counts::default(),
+        idle: 0,
     };
     interrupt::free(|cs| BOARD.borrow(cs).borrow_mut().insert(board).start());
     Ok(FINISHED.wait().await)
@@ -98,7 +102,13 @@ impl Board {
         let freed = self.transmitter.start()?;
 
         self.count(allocated, freed);
-        assert!(self.counts.interrupts < MOST_INTERRUPTS, "the pipeline has stalled");
+        self.idle = if freed { 0 } else { self.idle + 1 };
+        assert!(
+            self.idle < PATIENCE,
+            "stalled at frame {}: {}",
+            self.counts.verified,
+            MEMORY.stats()
+        );
         if self.counts.verified == FRAMES {
             FINISHED.signal(self.counts);
         } else {
