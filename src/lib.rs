@@ -32,6 +32,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/buffers.md")]
     struct Buffers;
+    #[doc = include_str!("../docs/firmware.md")]
+    struct Firmware;
     #[doc = include_str!("../docs/cuda.md")]
     struct Cuda;
     #[doc = include_str!("../docs/prefetch.md")]

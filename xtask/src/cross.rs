@@ -1,4 +1,4 @@
-//! Building for bare metal, with or without rustup's help.
+//! Building for other targets, with or without rustup's help.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,20 @@ const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
 /// Cargo with these arguments, ready to build for the bare-metal `target`.
 pub fn cargo(workspace: &Workspace, arguments: &str, target: &str) -> Outcome<Command> {
+    cargo_with(workspace, arguments, target, "-Zbuild-std=core,alloc")
+}
+
+/// The same for a `target` that has the standard library.
+pub fn hosted_cargo(workspace: &Workspace, arguments: &str, target: &str) -> Outcome<Command> {
+    cargo_with(workspace, arguments, target, "-Zbuild-std")
+}
+
+fn cargo_with(
+    workspace: &Workspace,
+    arguments: &str,
+    target: &str,
+    from_source: &str,
+) -> Outcome<Command> {
     let mut cargo = workspace.cargo(arguments);
     cargo.args(["--target", target]);
     if let Err(no_target) = prebuilt(target) {
@@ -21,7 +35,7 @@ pub fn cargo(workspace: &Workspace, arguments: &str, target: &str) -> Outcome<Co
             .map_err(|no_source| Stop::Skipped(format!("{no_target}; {no_source}")))?;
         // This variable is cargo's only way to take the source from outside the toolchain.
         cargo
-            .arg("-Zbuild-std=core,alloc")
+            .arg(from_source)
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", source);
     }

@@ -1,8 +1,10 @@
 //! `cargo xtask test`: sets up what is missing, then runs every check.
 
 mod cross;
+mod firmware;
 mod oclgrind;
 mod process;
+mod qemu;
 mod setup;
 mod steps;
 mod summary;
@@ -16,8 +18,10 @@ use workspace::Workspace;
 
 const USAGE: &str = "\
 Usage: cargo xtask test [WORD]...
+       cargo xtask firmware
 
 Sets up what is missing, then runs every step, or those whose name holds a WORD.
+`firmware` runs just the steps that build firmware and run it under QEMU.
 A step that cannot be set up is skipped; with CI set, that is a failure.";
 
 fn main() -> ExitCode {
@@ -28,6 +32,7 @@ fn main() -> ExitCode {
     }
     let result = match arguments.split_first() {
         Some((task, words)) if task == "test" => test(words),
+        Some((task, [])) if task == "firmware" => test(&["firmware:".to_owned()]),
         _ => Err(USAGE.to_owned()),
     };
     result.unwrap_or_else(|message| {

@@ -1,7 +1,8 @@
 //! Running other programs.
 
-use std::iter;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{iter, thread};
 
 use crate::summary::{Outcome, Stop};
 
@@ -16,6 +17,9 @@ pub fn command(words: &str) -> Command {
 pub trait Run {
     /// Prints the command, then runs it with its output shown.
     fn run(&mut self) -> Outcome;
+
+    /// Like [`run`](Self::run), and ends it if it takes longer than `limit`.
+    fn run_within(&mut self, limit: Duration) -> Outcome;
 
     /// Like [`run`](Self::run), and gives what it wrote to standard output and to standard error.
     fn run_and_keep(&mut self) -> Outcome<(String, String)>;
@@ -37,6 +41,22 @@ impl Run for Command {
             Ok(status) => Err(failure(self, status)),
             Err(error) => Err(failure(self, error)),
         }
+    }
+
+    fn run_within(&mut self, limit: Duration) -> Outcome {
+        println!("$ {}", spelled(self));
+        let (mut child, start) =
+            (self.spawn().map_err(|error| failure(self, error))?, Instant::now());
+        while start.elapsed() < limit {
+            match child.try_wait()? {
+                Some(status) if status.success() => return Ok(()),
+                Some(status) => return Err(failure(self, status)),
+                None => thread::sleep(Duration::from_millis(20)),
+            }
+        }
+        child.kill()?;
+        child.wait()?;
+        Err(failure(self, format!("it was still running after {limit:?}")))
     }
 
     fn run_and_keep(&mut self) -> Outcome<(String, String)> {
@@ -69,6 +89,7 @@ fn failure(command: &Command, cause: impl std::fmt::Display) -> Stop {
 fn spelled(command: &Command) -> String {
     let variables = command
         .get_envs()
+        .filter(|&(name, _)| name != "PATH")
         .filter_map(|(name, value)| Some(format!("{}={:?}", name.display(), value?)));
     let words = iter::once(command.get_program()).chain(command.get_args());
     let words = words.map(|word| word.display().to_string());

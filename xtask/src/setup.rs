@@ -30,6 +30,14 @@ pub fn oclgrind() -> Outcome {
     system_packages("Oclgrind", "oclgrind", || command("oclgrind --version").works())
 }
 
+pub fn aarch64_linux() -> Outcome {
+    let packages = "qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross";
+    system_packages("an AArch64 linker and emulator", packages, || {
+        command("qemu-aarch64 --version").works()
+            && command("aarch64-linux-gnu-gcc --version").works()
+    })
+}
+
 /// Installs those of the Debian `packages` that are missing. `is_usable` has the last word, since
 /// other systems provide the same things in their own way.
 fn system_packages(what: &str, packages: &str, is_usable: fn() -> bool) -> Outcome {
@@ -49,7 +57,7 @@ fn system_packages(what: &str, packages: &str, is_usable: fn() -> bool) -> Outco
     }
 }
 
-fn apt_install(packages: &str) -> Outcome {
+pub fn apt_install(packages: &str) -> Outcome {
     let refuse = |why| Err(Stop::Skipped(format!("cannot install {packages} without {why}")));
     if !command("apt-get --version").works() {
         return refuse("apt-get");

@@ -3,32 +3,28 @@
 use crate::process::Run;
 use crate::summary::Outcome;
 use crate::workspace::Workspace;
-use crate::{cross, oclgrind, setup};
+use crate::{cross, firmware, oclgrind, setup};
 
-/// Bare-metal targets, with the core's features to check on each.
+/// Bare-metal targets, with the features to check on each. Each has its own cache maintenance.
 const BARE_METAL: [(&str, &str); 5] = [
-    ("thumbv7em-none-eabihf", ""),
-    ("thumbv6m-none-eabi", ""),
+    ("thumbv7em-none-eabihf", "embedded,defmt"),
+    ("thumbv6m-none-eabi", "embedded"),
     ("thumbv6m-none-eabi", "alloc"),
-    ("riscv32imac-unknown-none-elf", ""),
-    ("aarch64-unknown-none", ""),
+    ("riscv32imac-unknown-none-elf", "embedded"),
+    ("aarch64-unknown-none", "embedded"),
 ];
-
-/// The firmware that must link with no allocator. It is a workspace of its own.
-const NO_HEAP: &str = "--manifest-path targets/no-heap/Cargo.toml";
-const NO_HEAP_TARGETS: [&str; 2] = ["thumbv7em-none-eabihf", "thumbv6m-none-eabi"];
 
 /// The oldest, a middle and the newest of cudarc's version features, which exclude each other.
 const CUDARC_VERSIONS: [&str; 3] = ["cuda-11040", "cuda-12040", "cuda-13040"];
 
-const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+pub const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 pub struct Step {
     pub name: String,
     pub run: Box<dyn Fn(&Workspace) -> Outcome>,
 }
 
-fn step(name: impl Into<String>, run: impl Fn(&Workspace) -> Outcome + 'static) -> Step {
+pub fn step(name: impl Into<String>, run: impl Fn(&Workspace) -> Outcome + 'static) -> Step {
     Step { name: name.into(), run: Box::new(run) }
 }
 
@@ -49,25 +45,21 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         steps.push(step(format!("check: cudarc +{version}"), move |w| cudarc(w, version)));
     }
     for (target, features) in BARE_METAL {
-        let plus = if features.is_empty() { "" } else { " +" };
-        let name = format!("clippy: {target}{plus}{features}");
+        let name = format!("clippy: {target} +{features}");
         steps.push(step(name, move |w| bare_metal(w, target, features)));
-    }
-    for target in NO_HEAP_TARGETS {
-        steps.push(step(format!("no-heap: {target}"), move |w| no_heap(w, target)));
     }
     steps.extend([
         step("docs", docs),
         step("tests", tests),
         step("OpenCL under Oclgrind", oclgrind::run),
     ]);
+    steps.extend(firmware::steps());
     steps
 }
 
 fn rustfmt(workspace: &Workspace) -> Outcome {
     setup::component(workspace, "rustfmt", "fmt")?;
-    workspace.cargo("fmt --all --check").run()?;
-    workspace.cargo(&format!("fmt --check {NO_HEAP}")).run()
+    workspace.cargo("fmt --all --check").run()
 }
 
 fn clippy(workspace: &Workspace) -> Outcome {
@@ -95,17 +87,10 @@ fn cudarc(workspace: &Workspace, version: &str) -> Outcome {
 
 fn bare_metal(workspace: &Workspace, target: &str, features: &str) -> Outcome {
     setup::component(workspace, "clippy", "clippy")?;
-    cross::cargo(workspace, "clippy --package hetmem-core --lib", target)?
+    cross::cargo(workspace, "clippy --package hetmem --lib", target)?
         .arg(format!("--features={features}"))
         .args(DENY_WARNINGS)
         .run()
-}
-
-fn no_heap(workspace: &Workspace, target: &str) -> Outcome {
-    setup::component(workspace, "clippy", "clippy")?;
-    let cargo = |verb| cross::cargo(workspace, &format!("{verb} --release {NO_HEAP}"), target);
-    cargo("clippy")?.args(DENY_WARNINGS).run()?;
-    cargo("build")?.run()
 }
 
 fn docs(workspace: &Workspace) -> Outcome {

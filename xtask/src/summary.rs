@@ -13,6 +13,12 @@ pub enum Stop {
 
 pub type Outcome<T = ()> = Result<T, Stop>;
 
+impl<E: std::error::Error> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (Self::Skipped(reason) | Self::Failed(reason)) = self;

@@ -9,7 +9,7 @@ use crate::process::{Run, command};
 use crate::summary::{Outcome, Stop};
 
 pub struct Workspace {
-    root: PathBuf,
+    pub root: PathBuf,
     /// A folder under `target` for what is fetched instead of installed.
     pub tools: PathBuf,
     /// The features of the `hetmem` crate.

@@ -63,8 +63,9 @@ pub struct Mark {
 ///   host pointer, its bytes are initialised, and nothing but the core's users touches them.
 /// - Each queue runs its work in order, and no mark is reported complete before the work that
 ///   precedes it has finished and its writes are visible.
-/// - A call that returns an error has submitted nothing, unless the error is
-///   [`FaultKind::Lost`].
+/// - A call that returns an error has left no work running and changed no byte, unless the error is
+///   [`FaultKind::Lost`]. A copy into a staging heap that serves no intent may have changed its
+///   target, which the core takes for stale until a copy succeeds.
 pub unsafe trait Backend: Any {
     /// What every device of this type lacks.
     fn lacks() -> Lacks

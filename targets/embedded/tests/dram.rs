@@ -197,3 +197,18 @@ fn foreign_memory_that_shares_a_line_is_bounced_and_its_neighbours_are_left_alon
     );
     Ok(())
 }
+
+/// Linux lets a program maintain the cache, so this runs the real instructions.
+#[cfg(all(target_arch = "aarch64", target_os = "linux"))]
+#[test]
+fn the_aarch64_cache_works_from_user_space() -> Result<()> {
+    let cache = hetmem_embedded::cache::Aarch64;
+    let dram = Dram::probed([Region::new("RAM", arena(8192, 0))], cache, Spin);
+    let memory = Manager::<_, NoLock, Fixed<4>>::new(dram, Config::new());
+    let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(1000)?);
+    assert_eq!(Some(buffer.info()?.granule), cache.granule());
+    buffer.write(..)?.fill(9);
+    memory.backend().signal(buffer.device_mut(.., &queue)?.finish()?);
+    assert_eq!(*buffer.read(..)?, [9; 1000]);
+    Ok(())
+}

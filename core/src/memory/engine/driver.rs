@@ -121,12 +121,11 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     unsafe fn release_import(&self, place: Place, size: u64) {
         let heap = self.backend.heaps().get(usize::from(place.heap));
         // The owner may look at memory that was dropped and not handed back, so no line stays stale.
-        // SAFETY: maintained memory is imported in whole lines, and no slice of it is left.
-        if heap.is_some_and(|heap| heap.sharing == Sharing::Maintained)
-            && unsafe { self.backend.clean(place, size) }.is_ok()
-        {
+        if heap.is_some_and(|heap| heap.sharing == Sharing::Maintained) {
+            // SAFETY: maintained memory is imported in whole lines, and no slice of it is left.
+            let cleaned = unsafe { self.backend.clean(place, size) };
             // SAFETY: as above.
-            _ = unsafe { self.backend.invalidate(place, size) };
+            _ = cleaned.and_then(|()| unsafe { self.backend.invalidate(place, size) });
         }
         // SAFETY: the caller's promise.
         unsafe { self.backend.release_import(place, size) };

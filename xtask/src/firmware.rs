@@ -1,0 +1,190 @@
+//! Building the firmware in `targets`, running it under QEMU, and checking what it did.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use object::{Object, ObjectSection};
+
+use crate::process::{Run, command};
+use crate::steps::{DENY_WARNINGS, Step, step};
+use crate::summary::{Outcome, Stop};
+use crate::workspace::Workspace;
+use crate::{cross, qemu, setup};
+
+const CORTEX_M0: &str = "thumbv6m-none-eabi";
+const CORTEX_M7: &str = "thumbv7em-none-eabihf";
+const RV32: &str = "riscv32imac-unknown-none-elf";
+const AARCH64: &str = "aarch64-unknown-none";
+const AARCH64_LINUX: &str = "aarch64-unknown-linux-gnu";
+
+/// Firmware that hangs never exits by itself.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+pub fn steps() -> Vec<Step> {
+    vec![
+        step(format!("firmware: Cortex-M0 in 16 KiB, {CORTEX_M0}"), |w| {
+            Firmware::build(w, "cortex-m0", CORTEX_M0, "")?.run()
+        }),
+        step(format!("firmware: Cortex-M7 under Embassy, {CORTEX_M7}"), embassy),
+        step(format!("firmware: virtio DMA, {AARCH64}"), |w| virtio(w, AARCH64)),
+        step(format!("firmware: virtio DMA, {RV32}"), |w| virtio(w, RV32)),
+        step(format!("firmware: instruction counts, {RV32}"), |w| {
+            Firmware::build(w, "measure", RV32, "--package instructions")?.run()
+        }),
+        step(format!("firmware: flash, {CORTEX_M7}"), flash),
+        step(format!("firmware: host tests under qemu-user, {AARCH64_LINUX}"), aarch64_linux),
+    ]
+}
+
+/// A workspace in `targets`, built for one target. Its own configuration names its emulator.
+struct Firmware<'a> {
+    workspace: &'a Workspace,
+    folder: PathBuf,
+    target: &'a str,
+    /// Cargo's arguments for the part of the workspace that suits the target.
+    selection: &'a str,
+}
+
+impl<'a> Firmware<'a> {
+    fn build(
+        workspace: &'a Workspace,
+        name: &str,
+        target: &'a str,
+        selection: &'a str,
+    ) -> Outcome<Self> {
+        let firmware = Self {
+            workspace,
+            folder: workspace.root.join("targets").join(name),
+            target,
+            selection,
+        };
+        lint_setup(workspace)?;
+        command("cargo fmt --check").current_dir(&firmware.folder).run()?;
+        firmware.cargo("clippy")?.args(DENY_WARNINGS).run()?;
+        firmware.cargo("build")?.run()?;
+        Ok(firmware)
+    }
+
+    fn cargo(&self, verb: &str) -> Outcome<Command> {
+        let arguments = format!("{verb} --release {}", self.selection);
+        let mut cargo = cross::cargo(self.workspace, &arguments, self.target)?;
+        cargo.current_dir(&self.folder).env("CARGO_TARGET_DIR", output(self.workspace));
+        Ok(cargo)
+    }
+
+    fn emulator(&self) -> Outcome<Command> {
+        let mut cargo = self.cargo("run --quiet")?;
+        cargo.env("PATH", qemu::path(self.workspace)?);
+        Ok(cargo)
+    }
+
+    fn run(&self) -> Outcome {
+        self.emulator()?.run_within(PATIENCE)
+    }
+
+    fn elf(&self, binary: &str) -> PathBuf {
+        output(self.workspace).join(self.target).join("release").join(binary)
+    }
+}
+
+/// One folder for all the firmware, so that they share their dependencies.
+fn output(workspace: &Workspace) -> PathBuf {
+    workspace.tools.with_file_name("firmware")
+}
+
+fn lint_setup(workspace: &Workspace) -> Outcome {
+    setup::component(workspace, "rustfmt", "fmt")?;
+    setup::component(workspace, "clippy", "clippy")
+}
+
+fn ensure(holds: bool, otherwise: impl Into<String>) -> Outcome {
+    holds.then_some(()).ok_or_else(|| Stop::Failed(otherwise.into()))
+}
+
+/// The firmware's log must decode, and show an error, a state and the statistics as their own types.
+fn embassy(workspace: &Workspace) -> Outcome {
+    let firmware = Firmware::build(workspace, "cortex-m7", CORTEX_M7, "")?;
+    let raw = output(workspace).join("cortex-m7.defmt");
+    let ran = firmware.emulator()?.stdout(File::create(&raw)?).run_within(PATIENCE);
+
+    let decoder = |arguments: &str| {
+        let mut cargo = workspace.cargo(arguments);
+        cargo
+            .current_dir(firmware.folder.join("decode"))
+            .env("CARGO_TARGET_DIR", output(workspace));
+        cargo
+    };
+    decoder("fmt --check").run()?;
+    decoder("clippy").args(DENY_WARNINGS).run()?;
+    let (log, _) = decoder("run --quiet")
+        .arg(firmware.elf("cortex-m7"))
+        .stdin(File::open(raw)?)
+        .run_and_keep()?;
+    ran?;
+    let expected =
+        ["DeviceDirty", "OutOfMemory(Shortage {", "used: 0, pending: 0", "cortex-m7: passed"];
+    expected
+        .iter()
+        .try_for_each(|text| ensure(log.contains(text), format!("the log lacks `{text}`")))
+}
+
+/// The firmware must copy the first half of a disk to the second, with every bit inverted.
+fn virtio(workspace: &Workspace, target: &str) -> Outcome {
+    const HALF: usize = 128 * 512;
+    let firmware = Firmware::build(workspace, "virtio", target, "")?;
+    let mut before = vec![0; 2 * HALF];
+    fastrand::Rng::with_seed(1).fill(&mut before);
+    let disk = firmware.folder.join("target/disk.img");
+    fs::create_dir_all(firmware.folder.join("target"))?;
+    fs::write(&disk, &before)?;
+
+    firmware.run()?;
+    let source = &before[..HALF];
+    let expected: Vec<u8> = source.iter().copied().chain(source.iter().map(|byte| !byte)).collect();
+    ensure(fs::read(&disk)? == expected, format!("{} holds the wrong bytes", disk.display()))?;
+    println!("The host found the right {} bytes on the disk.", expected.len());
+    Ok(())
+}
+
+/// Prints what the pool and the buffers add to an empty program. The pool's program links only if
+/// it has no panic path.
+fn flash(workspace: &Workspace) -> Outcome {
+    let firmware = Firmware::build(workspace, "measure", CORTEX_M7, "--package flash")?;
+    let bytes = |binary, sections: &[&str]| -> Outcome<u64> {
+        let elf = fs::read(firmware.elf(binary))?;
+        let elf = object::File::parse(&*elf)?;
+        Ok(sections
+            .iter()
+            .filter_map(|name| elf.section_by_name(name))
+            .map(|section| section.size())
+            .sum())
+    };
+    let added = |binary, sections| {
+        Ok::<_, Stop>(bytes(binary, sections)?.saturating_sub(bytes("flash-base", sections)?))
+    };
+    for (what, binary, target) in
+        [("the pool", "flash-pool", 3 << 10), ("with buffers", "flash-buffers", 12 << 10)]
+    {
+        let (code, data) = (added(binary, &[".text", ".rodata"])?, added(binary, &[".data"])?);
+        let verdict = if code <= target { "met" } else { "missed" };
+        println!(
+            "{what:>12}: {code:>5} B of code (target {target} B, {verdict}), {data} B of initialised data"
+        );
+    }
+    Ok(())
+}
+
+/// A Jetson's architecture: the library's own tests, and the suite on the CPU and the simulator.
+fn aarch64_linux(workspace: &Workspace) -> Outcome {
+    setup::aarch64_linux()?;
+    let packages = "--package hetmem-core --package hetmem-embedded --package hetmem-suite";
+    cross::hosted_cargo(workspace, &format!("test --tests {packages}"), AARCH64_LINUX)?
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+        .env(
+            "CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER",
+            "qemu-aarch64 -cpu cortex-a57 -L /usr/aarch64-linux-gnu",
+        )
+        .run_within(10 * PATIENCE)
+}

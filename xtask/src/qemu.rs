@@ -1,0 +1,55 @@
+//! Finding QEMU's system emulators, or fetching them.
+
+use std::ffi::OsString;
+use std::{env, fs, iter};
+
+use crate::process::{Run, command};
+use crate::setup::{apt_install, install};
+use crate::summary::{Outcome, Stop};
+use crate::workspace::Workspace;
+
+const PROGRAMS: [&str; 3] = ["qemu-system-arm", "qemu-system-aarch64", "qemu-system-riscv32"];
+const PACKAGES: &str = "qemu-system-arm qemu-system-misc";
+
+/// A `PATH` on which the emulators are.
+pub fn path(workspace: &Workspace) -> Outcome<OsString> {
+    let unpacked = workspace.tools.join("qemu/usr/bin");
+    let system = env::var_os("PATH").unwrap_or_default();
+    let path = env::join_paths(env::split_paths(&system).chain(iter::once(unpacked)))?;
+    let found =
+        || PROGRAMS.iter().all(|name| command(name).arg("--version").env("PATH", &path).works());
+    if !found() && apt_install(PACKAGES).is_err() {
+        unpack(workspace)?;
+    }
+    match found() {
+        true => Ok(path),
+        false => Err(Stop::Skipped(format!("one of {} is missing", PROGRAMS.join(", ")))),
+    }
+}
+
+/// Debian's emulators conflict with a newer `qemu-utils`. Rather than remove that, this installs
+/// only their libraries, and unpacks the programs under `target`.
+fn unpack(workspace: &Workspace) -> Outcome {
+    let plan =
+        command(&format!("apt-get -s install --no-install-recommends {PACKAGES} qemu-utils-"))
+            .read();
+    let plan = plan.map_err(|stop| Stop::Skipped(format!("QEMU is missing: {stop}")))?;
+    let needed = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    let libraries: Vec<&str> = needed.filter(|package| !package.starts_with("qemu")).collect();
+    if !libraries.is_empty() {
+        apt_install(&libraries.join(" "))?;
+    }
+
+    let folder = workspace.tools.join("qemu");
+    fs::create_dir_all(&folder)?;
+    let download = format!("apt-get -q download {PACKAGES} qemu-system-common qemu-system-data");
+    install(&format!("QEMU in {}", folder.display()), command(&download).current_dir(&folder))?;
+    for entry in fs::read_dir(&folder)? {
+        let file = entry?.path();
+        if file.extension().is_some_and(|extension| extension == "deb") {
+            command("dpkg -x").arg(&file).arg(&folder).run()?;
+            fs::remove_file(file)?;
+        }
+    }
+    Ok(())
+}
