@@ -131,8 +131,10 @@ pub struct Shortage {
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Cause {
-    /// The budget, or a fixed heap, has too few bytes left.
+    /// The budget has too few bytes left.
     Budget,
+    /// A heap of fixed size has too few bytes left, although the budget has enough.
+    HeapFull,
     /// There are enough bytes, but not in one piece.
     Fragmentation,
     /// Freed blocks are waiting for their fences.
@@ -257,6 +259,7 @@ impl fmt::Display for Shortage {
         write!(f, "out of memory for {} B in heap `{}`: ", self.requested, self.heap)?;
         match self.cause {
             Cause::Budget => f.write_str("the budget has too little left"),
+            Cause::HeapFull => f.write_str("the heap has too little left"),
             Cause::Fragmentation => f.write_str("the free memory is fragmented"),
             Cause::FencesPending => f.write_str("freed blocks are waiting for their fences"),
             Cause::Slots(table) => write!(f, "the table of {table} has no slot left"),

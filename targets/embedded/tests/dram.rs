@@ -164,7 +164,7 @@ fn regions_are_chosen_by_order_name_and_reach() -> Result<()> {
     let (first, second) = (memory.alloc::<u8>(200)?, memory.alloc::<u8>(200)?);
     assert_eq!((first.info()?.heap, second.info()?.heap), ("AXI", "SRAM4"));
     assert!(
-        matches!(memory.alloc::<u8>(200), Err(Error::OutOfMemory(short)) if short.cause == Cause::Budget)
+        matches!(memory.alloc::<u8>(200), Err(Error::OutOfMemory(short)) if short.cause == Cause::HeapFull)
     );
     memory.validate()
 }

@@ -182,11 +182,11 @@ impl<S: Build> Books<S> {
     pub fn shortage(&mut self, need: &Need<'_>, miss: Miss, limit: u64) -> Error {
         let usage = self.regions.ledger(need.heap.budget).usage(limit);
         let pool = self.regions.pool_stats(need.heap_index);
-        let room = if need.is_fixed::<S>() { pool.free + usage.pending } else { usage.available() };
         let cause = match miss {
             Miss::Slots(table) => Cause::Slots(table),
             Miss::Refused => Cause::DeviceLimit,
-            _ if need.size > room => Cause::Budget,
+            _ if need.size > usage.available() => Cause::Budget,
+            _ if need.is_fixed::<S>() && need.size > pool.free + usage.pending => Cause::HeapFull,
             _ if usage.pending > 0 => Cause::FencesPending,
             _ => Cause::Fragmentation,
         };
