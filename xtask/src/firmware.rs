@@ -30,6 +30,9 @@ pub fn steps() -> Vec<Step> {
         step(format!("firmware: Cortex-M7 under Embassy, {CORTEX_M7}"), embassy),
         step(format!("firmware: virtio DMA, {AARCH64}"), |w| virtio(w, AARCH64)),
         step(format!("firmware: virtio DMA, {RV32}"), |w| virtio(w, RV32)),
+        step(format!("firmware: Zicbom, built but not run, {RV32}"), |w| {
+            Firmware::build(w, "virtio", RV32, "--features zicbom").map(drop)
+        }),
         step(format!("firmware: instruction counts, {RV32}"), |w| {
             Firmware::build(w, "measure", RV32, "--package instructions")?.run()
         }),

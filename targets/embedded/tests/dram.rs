@@ -14,9 +14,11 @@ use hetmem_core::{
 use hetmem_embedded::cache::{Cache, NoCache};
 use hetmem_embedded::{Dram, Region, Spin, Timeout};
 
-/// Each operation, its address and its length.
+/// An operation's name, its address and its length.
+type Operation = (&'static str, u64, usize);
+
 #[derive(Clone, Default)]
-struct Recorder(Rc<RefCell<Vec<(&'static str, u64, usize)>>>);
+struct Recorder(Rc<RefCell<Vec<Operation>>>);
 
 // SAFETY: the host's own caches are coherent, so there is nothing to do.
 unsafe impl Cache for Recorder {
