@@ -32,10 +32,12 @@ pub fn retired() -> u32 {
 }
 
 /// Runs `call`, and counts its instructions from loading its arguments to storing its result.
+///
+/// The call is indirect, so that no callee is inlined and has its registers saved for free.
 #[inline(never)]
 pub fn count<R>(mut call: impl FnMut() -> R) -> (R, u32) {
     let start = retired();
-    let result = black_box(&mut call)();
+    let result = black_box::<&mut dyn FnMut() -> R>(&mut call)();
     black_box(&result);
     let spent = retired().wrapping_sub(start);
     (result, spent)
