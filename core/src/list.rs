@@ -1,6 +1,7 @@
 //! The one kind of table that the core needs, with or without a heap.
 
 use core::ops::DerefMut;
+use core::slice;
 
 /// A vector with a limit on its length.
 pub trait List<T>: DerefMut<Target = [T]> + Send {
@@ -33,7 +34,10 @@ pub trait List<T>: DerefMut<Target = [T]> + Send {
         let mut kept = 0;
         for index in 0..self.len() {
             if keep(&self[index]) {
-                self[kept] = self[index];
+                // Assigning would link `memmove` into firmware.
+                if let Ok([to, from]) = self.get_disjoint_mut([kept, index]) {
+                    slice::from_mut(to).copy_from_slice(slice::from_ref(from));
+                }
                 kept += 1;
             }
         }
