@@ -16,7 +16,7 @@ fn pool_over(slots: &mut [Slot], granule: u64, range: std::ops::Range<u64>) -> P
 
 #[test]
 fn records_are_small() {
-    assert_eq!((size_of::<Slot>(), size_of::<Block>()), (32, 24));
+    assert!(size_of::<Slot>() <= 32 && size_of::<Block>() <= 24);
 }
 
 #[test]
@@ -36,6 +36,7 @@ fn alignment_is_absolute() {
 }
 
 #[test]
+#[cfg(target_pointer_width = "64")]
 fn huge_sizes_fit_or_are_refused() {
     let mut slots = slots(2);
     let mut pool = pool_over(&mut slots, 4, 0..16 << 30);
@@ -50,6 +51,27 @@ fn huge_sizes_fit_or_are_refused() {
 }
 
 #[test]
+#[cfg(target_pointer_width = "32")]
+fn sizes_fit_in_a_word_and_addresses_need_not() {
+    const LIMIT: u64 = 1 << 32;
+    let too_large = Some(PoolError::TooLarge { bytes: LIMIT });
+    assert_eq!(Pool::new(&mut [], LIMIT).err(), too_large);
+    let mut slots = slots(2);
+    let base = (7 << 48) - MIB;
+    let mut pool = pool_over(&mut slots, 4, base..base + LIMIT - 4);
+    assert_eq!(pool.add_region(0..LIMIT).err(), too_large);
+    assert_eq!(pool.alloc_aligned(4, LIMIT).err(), too_large);
+    pool.add_region(0..LIMIT - 4).unwrap();
+    for size in [LIMIT - 3, LIMIT, LIMIT + 4] {
+        assert!(matches!(pool.alloc(size), Err(PoolError::Fragmented { .. })));
+    }
+    assert_eq!(pool.alloc_aligned(LIMIT / 2, LIMIT / 2).unwrap().start(), 0);
+    assert_eq!(pool.alloc(LIMIT - 4).unwrap().range(), base..base + LIMIT - 4);
+    assert_eq!((pool.stats().used, pool.validate()), (LIMIT / 2 * 3 - 4, Ok(())));
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
 fn the_whole_address_space_is_one_region() {
     let mut slots = slots(3);
     let mut pool = pool_over(&mut slots, 1, 0..u64::MAX);

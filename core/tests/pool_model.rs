@@ -252,8 +252,9 @@ fn tiny_regions_at_address_zero() {
 }
 
 #[test]
-fn exabytes_by_the_byte() {
-    check(Setting { granule: 1, base: 0, span_bits: 63, slots: ENOUGH });
+fn the_largest_regions_by_the_byte() {
+    let span_bits = (usize::BITS + 2).min(63);
+    check(Setting { granule: 1, base: 0, span_bits, slots: ENOUGH });
 }
 
 #[test]

@@ -8,17 +8,19 @@ pub(super) type Head = u32;
 #[cfg(not(target_pointer_width = "64"))]
 pub(super) type Head = u16;
 
-/// Four bins to each power of two cover all of `u64`.
+/// Four bins to each power of two cover all of `usize`.
 pub(super) type Bin = u8;
-const BINS: usize = 1 << Bin::BITS;
 const WORD_BITS: usize = usize::BITS as usize;
+pub(super) const BINS: usize = 4 * WORD_BITS;
 const WORDS: usize = BINS / WORD_BITS;
 
 /// The exponent of `size` and the two bits after its leading one, plus a constant, modulo 256.
-#[cfg_attr(not(target_os = "none"), inline(always))]
-const fn magnitude(size: u64) -> Bin {
+#[inline(always)]
+const fn magnitude(size: usize) -> Bin {
     if cfg!(all(target_arch = "x86_64", target_feature = "sse2")) {
-        magnitude_by_float(size)
+        magnitude_by_float(size as u64)
+    } else if cfg!(all(target_arch = "riscv32", not(target_feature = "zbb"))) {
+        magnitude_by_table(size)
     } else {
         magnitude_by_shift(size)
     }
@@ -32,22 +34,37 @@ const fn magnitude_by_float(size: u64) -> Bin {
 }
 
 #[inline]
-const fn magnitude_by_shift(size: u64) -> Bin {
-    // One word with the three leading bits is enough, and spares small cores a 64-bit shift.
-    let (word, exponent) = match (size >> 32) as u32 {
-        0 if size < 4 => ((size as u32) << 2, 0),
-        0 => (size as u32, 2),
-        1..4 => ((size >> 30) as u32, 32),
-        high => (high, 34),
+const fn magnitude_by_shift(size: usize) -> Bin {
+    let zeros = size.leading_zeros();
+    (size.wrapping_shl(zeros) >> (usize::BITS - 3)).wrapping_sub(4 * zeros as usize) as Bin
+}
+
+/// For cores that would count leading zeros in software, which takes nearly twice as long.
+#[inline(always)]
+const fn magnitude_by_table(size: usize) -> Bin {
+    const SMALL: [Bin; 64] = {
+        let (mut table, mut size) = ([0; 64], 1);
+        while size < table.len() {
+            table[size] = magnitude_by_shift(size);
+            size += 1;
+        }
+        table
     };
-    let shift = 29 - (word | 4).leading_zeros();
-    ((exponent + shift) * 4 + (word >> shift)) as Bin
+    /// Drops the lowest `bits` if that leaves three, and counts them.
+    #[inline(always)]
+    const fn shorten((size, dropped): (usize, u32), bits: u32) -> (usize, u32) {
+        let bits = bits * (size >> (bits + 2) != 0) as u32;
+        (size >> bits, dropped + bits)
+    }
+    let start = if usize::BITS == 64 { shorten((size, 0), usize::BITS / 2) } else { (size, 0) };
+    let (size, dropped) = shorten(shorten(shorten(start, 16), 8), 4);
+    SMALL[size % SMALL.len()].wrapping_add(4 * dropped as Bin)
 }
 
 /// The word of the bitmap that `bin` is in, and its position there.
 #[inline]
 const fn locate(bin: Bin) -> (usize, usize) {
-    (bin as usize / WORD_BITS, bin as usize % WORD_BITS)
+    (bin as usize % BINS / WORD_BITS, bin as usize % WORD_BITS)
 }
 
 #[derive(Debug)]
@@ -61,20 +78,20 @@ pub(super) struct Bins {
 }
 
 impl Bins {
-    pub(super) const fn new(granule: u64) -> Self {
+    pub(super) const fn new(granule: usize) -> Self {
         Self { smallest: magnitude(granule), occupied: [0; WORDS], heads: [0; BINS] }
     }
 
     /// The bin for spans of `size` bytes, at least a granule. Spans in higher bins are larger.
-    #[inline]
-    pub(super) const fn bin_of(&self, size: u64) -> Bin {
-        magnitude(size).wrapping_sub(self.smallest)
+    #[inline(always)]
+    pub(super) const fn bin_of(&self, size: usize) -> Bin {
+        (magnitude(size).wrapping_sub(self.smallest) as usize % BINS) as Bin
     }
 
     /// The newest span of `bin`, or `NONE`.
     #[inline]
     pub(super) fn first(&self, bin: Bin) -> Index {
-        self.heads[usize::from(bin)] as Index
+        self.heads[usize::from(bin) % BINS] as Index
     }
 
     /// The lowest occupied bin above `bin`.
@@ -108,21 +125,21 @@ impl Bins {
         &mut self,
         slots: &mut [Slot],
         index: Index,
-        size: u64,
+        size: usize,
     ) -> Result<(), Corrupt> {
         let bin = self.bin_of(size);
         let second = self.first(bin);
         let span = slots.at_mut(index)?;
         (span.back, span.forward) = (FIRST_IN_BIN | u32::from(bin), second);
         slots.at_mut(second)?.back = index;
-        self.heads[usize::from(bin)] = index as Head;
+        self.heads[usize::from(bin) % BINS] = index as Head;
         let (word, bit) = locate(bin);
         self.occupied[word] |= 1 << bit;
         Ok(())
     }
 
     /// Takes the span at `index` out of its bin.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn remove(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
         let Slot { back, forward, .. } = *slots.at(index)?;
         slots.at_mut(forward)?.back = back;
@@ -130,7 +147,7 @@ impl Bins {
             slots.at_mut(back)?.forward = forward;
         } else {
             let bin = back as Bin;
-            self.heads[usize::from(bin)] = forward as Head;
+            self.heads[usize::from(bin) % BINS] = forward as Head;
             let (word, bit) = locate(bin);
             self.occupied[word] ^= usize::from(forward == NONE) << bit;
         }
@@ -143,16 +160,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_magnitudes_step_at_each_quarter_of_a_power_of_two() {
-        for (magnitude, exponents) in
-            [(magnitude_by_shift as fn(u64) -> Bin, 64), (magnitude_by_float, 53)]
-        {
+    fn all_magnitudes_step_at_each_quarter_of_a_power_of_two() {
+        for (magnitude, exponents) in [
+            (magnitude_by_shift as fn(usize) -> Bin, usize::BITS),
+            (magnitude_by_table, usize::BITS),
+            (|size| magnitude_by_float(size as u64), usize::BITS.min(53)),
+        ] {
             let bin = |size| u32::from(magnitude(size).wrapping_sub(magnitude(1)));
             assert_eq!([bin(2), bin(3)], [4, 6]);
             for exponent in 2..exponents {
                 let quarter = 1 << (exponent - 2);
                 for step in 0..4 {
-                    let lowest = quarter * u64::from(4 + step);
+                    let lowest = quarter * (4 + step as usize);
                     assert_eq!(bin(lowest), 4 * exponent + step);
                     assert_eq!(bin(lowest + (quarter - 1)), 4 * exponent + step);
                 }

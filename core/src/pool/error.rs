@@ -35,6 +35,12 @@ pub enum PoolError {
         /// The value given.
         align: u64,
     },
+    /// A region, an alignment or a granule does not fit in a `usize`: on 32-bit targets, it is
+    /// 4 GiB or more. A longer range can be added as several regions.
+    TooLarge {
+        /// The size of the region, or the value given.
+        bytes: u64,
+    },
     /// A range holds no whole granule.
     EmptyRegion {
         /// The start of the range given.
@@ -75,6 +81,16 @@ impl PoolError {
     }
 }
 
+/// Sizes are words, which spares small cores 64-bit arithmetic. Only addresses are always `u64`.
+#[inline]
+pub(super) const fn to_word(bytes: u64) -> Result<usize, PoolError> {
+    if bytes as usize as u64 == bytes {
+        Ok(bytes as usize)
+    } else {
+        Err(PoolError::TooLarge { bytes })
+    }
+}
+
 impl fmt::Display for PoolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -87,6 +103,9 @@ impl fmt::Display for PoolError {
             ),
             Self::OutOfSlots { slots } => write!(f, "out of slots: {slots} are too few"),
             Self::BadAlignment { align } => write!(f, "alignment {align} is not a power of two"),
+            Self::TooLarge { bytes } => {
+                write!(f, "{bytes} B is too large for a region or an alignment on this target")
+            }
             Self::EmptyRegion { start, end } => {
                 write!(f, "the range {start:#x}..{end:#x} holds no whole granule")
             }

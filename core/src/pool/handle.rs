@@ -12,7 +12,7 @@ use super::slot::{Index, NONE};
 #[must_use = "a block stays allocated until it is freed"]
 pub struct Block {
     pub(super) start: u64,
-    pub(super) size: u64,
+    pub(super) size: usize,
     pub(super) index: Index,
     pub(super) serial: u32,
 }
@@ -30,13 +30,13 @@ impl Block {
     /// The size in bytes: what was asked for, rounded up to the granule.
     #[inline]
     pub const fn size(self) -> u64 {
-        self.size
+        self.size as u64
     }
 
     /// The block's addresses.
     #[inline]
     pub const fn range(self) -> Range<u64> {
-        self.start..self.start + self.size
+        self.start..self.start + self.size()
     }
 }
 
@@ -44,7 +44,7 @@ impl Block {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Region {
     pub(super) start: u64,
-    pub(super) size: u64,
+    pub(super) size: usize,
     pub(super) index: Index,
     pub(super) serial: u32,
 }
@@ -57,11 +57,11 @@ impl Region {
 
     /// The size in bytes, after trimming to the granule.
     pub const fn size(self) -> u64 {
-        self.size
+        self.size as u64
     }
 
     /// The region's addresses.
     pub const fn range(self) -> Range<u64> {
-        self.start..self.start + self.size
+        self.start..self.start + self.size()
     }
 }

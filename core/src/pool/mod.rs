@@ -27,6 +27,8 @@
 //! Before it refuses, the pool looks at a few more spans that might just fit. Bounded time rules
 //! out looking at all of them, so a request can be refused while a span less than a quarter larger
 //! than it (with its worst padding) is free. [`PoolStats::largest`] is never refused.
+//!
+//! Addresses are `u64` everywhere, but on 32-bit targets each region is smaller than 4 GiB.
 
 mod bins;
 mod error;
@@ -41,6 +43,7 @@ use core::{fmt, ops::Range};
 
 use crate::Align;
 pub use error::PoolError;
+use error::to_word;
 pub use handle::{Block, Region};
 pub(crate) use placer::Placer;
 pub use slot::{Slot, slots_needed};
@@ -74,11 +77,16 @@ impl<'a> Pool<'a> {
     /// [`slots_needed`] says how many slots to give it. It clears them.
     ///
     /// # Errors
-    /// [`PoolError::BadAlignment`] unless `granule` is a power of two.
+    /// [`PoolError::BadAlignment`] unless `granule` is a power of two, or
+    /// [`PoolError::TooLarge`].
     pub const fn new(slots: &'a mut [Slot], granule: u64) -> Result<Self, PoolError> {
         if !granule.is_power_of_two() {
             return Err(PoolError::BadAlignment { align: granule });
         }
+        let granule = match to_word(granule) {
+            Ok(granule) => granule,
+            Err(error) => return Err(error),
+        };
         let mut rest = &mut *slots;
         while let [slot, others @ ..] = rest {
             *slot = Slot::EMPTY;
@@ -92,7 +100,8 @@ impl<'a> Pool<'a> {
     /// No block spans two regions, even adjacent ones. Takes time linear in the number of regions.
     ///
     /// # Errors
-    /// [`PoolError::EmptyRegion`], [`PoolError::Overlap`] or [`PoolError::OutOfSlots`].
+    /// [`PoolError::EmptyRegion`], [`PoolError::Overlap`], [`PoolError::TooLarge`] or
+    /// [`PoolError::OutOfSlots`].
     pub fn add_region(&mut self, range: Range<u64>) -> Result<Region, PoolError> {
         self.placer.add_region(self.slots, range)
     }
@@ -122,14 +131,14 @@ impl<'a> Pool<'a> {
     /// added is never refused for lack of room.
     ///
     /// # Errors
-    /// Those of [`alloc`](Self::alloc), and [`PoolError::BadAlignment`] unless `align` is a power
-    /// of two.
+    /// Those of [`alloc`](Self::alloc), [`PoolError::BadAlignment`] unless `align` is a power of
+    /// two, and [`PoolError::TooLarge`].
     #[inline]
     pub fn alloc_aligned(&mut self, size: u64, align: u64) -> Result<Block, PoolError> {
         if !align.is_power_of_two() {
             return Err(PoolError::BadAlignment { align });
         }
-        self.placer.alloc_masked(self.slots, size, align - 1)
+        self.placer.alloc_masked(self.slots, size, to_word(align)? - 1)
     }
 
     /// Frees `block` and merges it with its free neighbours, in constant time. Needs no slot.
@@ -170,4 +179,4 @@ impl fmt::Debug for Pool<'_> {
 
 // The sizes that firmware budgets for.
 const _: () =
-    assert!(size_of::<Slot>() == 32 && (usize::BITS == 64 || size_of::<Pool<'_>>() < 1024));
+    assert!(size_of::<Slot>() <= 32 && (usize::BITS == 64 || size_of::<Pool<'_>>() < 1024));

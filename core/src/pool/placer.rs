@@ -3,7 +3,7 @@
 use super::{
     Block, PoolError, PoolStats,
     bins::Bins,
-    error::Miss,
+    error::{Miss, to_word},
     slot::{Corrupt, GAP, Index, LIVE, NONE, Slot, Slots, Spares},
 };
 use crate::Align;
@@ -17,7 +17,7 @@ use crate::Align;
 #[repr(C)]
 pub(crate) struct Placer {
     /// The granule, less one.
-    pub(super) mask: u64,
+    pub(super) mask: usize,
     pub(super) reserved: u64,
     pub(super) used: u64,
     /// The serial number of the latest block, which counts allocations.
@@ -31,14 +31,15 @@ pub(crate) struct Placer {
 }
 
 impl Placer {
+    /// A granule that is too large for a word makes a pool that grants nothing.
     pub(crate) const fn new(granule: Align) -> Self {
-        Self::with_granule(granule.bytes())
+        Self::with_granule(granule.bytes() as usize)
     }
 
     /// `granule` is a power of two.
-    pub(super) const fn with_granule(granule: u64) -> Self {
+    pub(super) const fn with_granule(granule: usize) -> Self {
         Self {
-            mask: granule - 1,
+            mask: granule.wrapping_sub(1),
             reserved: 0,
             used: 0,
             serial: 0,
@@ -51,7 +52,7 @@ impl Placer {
     }
 
     pub(crate) const fn granule(&self) -> u64 {
-        self.mask + 1
+        self.mask as u64 + 1
     }
 
     #[inline]
@@ -61,7 +62,7 @@ impl Placer {
         size: u64,
         align: Align,
     ) -> Result<Block, PoolError> {
-        self.alloc_masked(slots, size, align.bytes() - 1)
+        self.alloc_masked(slots, size, to_word(align.bytes())? - 1)
     }
 
     /// Allocates at an address with none of the bits in `align_mask`.
@@ -70,9 +71,9 @@ impl Placer {
         &mut self,
         slots: &mut [Slot],
         size: u64,
-        align_mask: u64,
+        align_mask: usize,
     ) -> Result<Block, PoolError> {
-        let rounded = size.wrapping_add(self.mask) & !self.mask;
+        let rounded = to_word(size).map_or(0, |size| size.wrapping_add(self.mask) & !self.mask);
         let (index, start, serial) = if size == 0 {
             (NONE, 0, 0)
         } else {
@@ -89,10 +90,10 @@ impl Placer {
     fn place(
         &mut self,
         slots: &mut [Slot],
-        size: u64,
-        align_mask: u64,
+        size: usize,
+        align_mask: usize,
     ) -> Result<(Index, u64), Miss> {
-        // Rounding up overflowed.
+        // The size overflowed a word.
         if size == 0 {
             return Err(Miss::Room);
         }
@@ -106,20 +107,18 @@ impl Placer {
             // Small blocks go to the top, where they do not pin the space between large ones.
             let from_top = (size < slots.at(span.below)?.size) & (align_mask == 0);
             self.cut(slots, GAP, size, from_top)?
-        } else if left == 0 {
-            self.bins.remove(slots, source)?;
-            source
         } else {
-            if !self.spares.any(slots) {
-                return Err(Miss::Slots);
-            }
+            // Cutting comes first, because it may find no slot.
+            let index = if left == 0 { source } else { self.cut(slots, source, size, false)? };
             self.bins.remove(slots, source)?;
-            self.bins.push(slots, source, left)?;
-            self.cut(slots, source, size, false)?
+            if left != 0 {
+                self.bins.push(slots, source, left)?;
+            }
+            index
         };
         let slot = slots.at_mut(index)?;
         self.serial = self.serial.wrapping_add(1);
-        self.used = self.used.wrapping_add(size);
+        self.used = self.used.wrapping_add(size as u64);
         (slot.back, slot.forward) = (LIVE, self.serial);
         Ok((index, slot.start))
     }
@@ -130,8 +129,8 @@ impl Placer {
         &mut self,
         slots: &mut [Slot],
         source: Index,
-        size: u64,
-        align_mask: u64,
+        size: usize,
+        align_mask: usize,
     ) -> Result<(), Miss> {
         let span = slots.at(source)?;
         let padding = span.padding(align_mask);
@@ -149,7 +148,7 @@ impl Placer {
         &mut self,
         slots: &mut [Slot],
         source: Index,
-        size: u64,
+        size: usize,
     ) -> Result<(), Miss> {
         let index = self.cut(slots, source, size, false)?;
         Ok(self.bins.push(slots, index, size)?)
@@ -161,17 +160,17 @@ impl Placer {
         &mut self,
         slots: &mut [Slot],
         source: Index,
-        size: u64,
+        size: usize,
         from_top: bool,
     ) -> Result<Index, Miss> {
         let index = self.spares.take(slots)?;
         let span = slots.at_mut(source)?;
         span.size = span.size.wrapping_sub(size);
         let (start, below, above) = if from_top {
-            (span.start.wrapping_add(span.size), source, span.above)
+            (span.start.wrapping_add(span.size as u64), source, span.above)
         } else {
             let start = span.start;
-            span.start = start.wrapping_add(size);
+            span.start = start.wrapping_add(size as u64);
             (start, span.below, source)
         };
         let part = slots.at_mut(index)?;
@@ -186,7 +185,7 @@ impl Placer {
         let Block { index, start, serial, .. } = block;
         match slots.at(index) {
             Ok(slot) if (slot.back, slot.forward, slot.start) == (LIVE, serial, start) => {
-                self.used = self.used.wrapping_sub(slot.size);
+                self.used = self.used.wrapping_sub(slot.size as u64);
                 self.frees = self.frees.wrapping_add(1);
                 Ok(self.merge(slots, index)?)
             }
@@ -198,35 +197,46 @@ impl Placer {
     /// Makes the span at `index` free, in one piece with its free neighbours.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn merge(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
-        let below = slots.at(index)?.below;
-        let lower = *slots.at(below)?;
-        if lower.is_binned() {
-            let span = slots.at_mut(index)?;
-            (span.start, span.size) = (lower.start, span.size.wrapping_add(lower.size));
-            slots.link(lower.below, index)?;
-            self.discard(slots, below)?;
-        }
-        let above = slots.at(index)?.above;
-        let upper = *slots.at(above)?;
-        if upper.is_binned() {
-            let span = slots.at_mut(index)?;
-            span.size = span.size.wrapping_add(upper.size);
-            slots.link(index, upper.above)?;
-            self.discard(slots, above)?;
+        // A loop, so that builds for size keep one copy of its body and still make no call.
+        let mut upward = false;
+        loop {
+            let span = slots.at(index)?;
+            let next = if upward { span.above } else { span.below };
+            let neighbour = *slots.at(next)?;
+            if neighbour.is_binned() {
+                let span = slots.at_mut(index)?;
+                span.size = span.size.wrapping_add(neighbour.size);
+                if !upward {
+                    span.start = neighbour.start;
+                }
+                self.discard(slots, next)?;
+                let spare = slots.at(next)?;
+                let (below, above) =
+                    if upward { (index, spare.above) } else { (spare.below, index) };
+                slots.link(below, above)?;
+            }
+            if core::mem::replace(&mut upward, true) {
+                break;
+            }
         }
 
-        let span = *slots.at(index)?;
-        if span.below != GAP && span.above != GAP {
-            return self.bins.push(slots, index, span.size);
+        let span = slots.at_mut(index)?;
+        let Slot { size, below, above, .. } = *span;
+        if below != GAP && above != GAP {
+            return self.bins.push(slots, index, size);
         }
-        self.spares.give(index, slots.at_mut(index)?);
+        let start = span.start;
+        self.spares.give(index, span);
         let gap = slots.at_mut(GAP)?;
-        (gap.start, gap.size) = (gap.start.min(span.start), gap.size.wrapping_add(span.size));
-        slots.link(span.below, span.above)
+        gap.size = gap.size.wrapping_add(size);
+        if above == GAP {
+            gap.start = start;
+        }
+        slots.link(below, above)
     }
 
     /// Takes the span at `index` out of its bin, and makes its slot spare.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn discard(&mut self, slots: &mut [Slot], index: Index) -> Result<(), Corrupt> {
         self.bins.remove(slots, index)?;
         self.spares.give(index, slots.at_mut(index)?);
@@ -239,7 +249,9 @@ impl Placer {
         let free = self.reserved.wrapping_sub(self.used);
         match miss {
             _ if requested > free => PoolError::OutOfBytes { requested, free },
-            Miss::Room => PoolError::Fragmented { requested, free, largest: self.largest(slots) },
+            Miss::Room => {
+                PoolError::Fragmented { requested, free, largest: self.largest(slots) as u64 }
+            }
             Miss::Slots => PoolError::out_of(slots),
             Miss::Corrupt => PoolError::Corrupt,
         }
@@ -250,7 +262,7 @@ impl Placer {
             reserved: self.reserved,
             used: self.used,
             free: self.reserved.wrapping_sub(self.used),
-            largest: self.largest(slots),
+            largest: self.largest(slots) as u64,
             live_blocks: self.live_blocks() as usize,
         }
     }

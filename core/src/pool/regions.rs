@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::{
     Placer, PoolError, Region,
-    error::Miss,
+    error::{Miss, to_word},
     slot::{Corrupt, GAP, HEADER, Index, NONE, Slot, Slots, UNBINNED},
 };
 
@@ -14,8 +14,9 @@ impl Placer {
         slots: &mut [Slot],
         range: Range<u64>,
     ) -> Result<Region, PoolError> {
-        let start = range.start.saturating_add(self.mask) & !self.mask;
-        let end = range.end & !self.mask;
+        let mask = self.mask as u64;
+        let start = range.start.saturating_add(mask) & !mask;
+        let end = range.end & !mask;
         if start >= end {
             return Err(PoolError::EmptyRegion { start: range.start, end: range.end });
         }
@@ -29,7 +30,7 @@ impl Placer {
             other = header.older();
         }
 
-        let (size, serial) = (end - start, self.region_serial.wrapping_add(1));
+        let (size, serial) = (to_word(end - start)?, self.region_serial.wrapping_add(1));
         let index = self.retire_gap(slots).map_err(|_| PoolError::out_of(slots))?;
         *slots.at_mut(index)? = Slot {
             start: end,
@@ -42,7 +43,7 @@ impl Placer {
         *slots.at_mut(GAP)? =
             Slot { start, size, below: index, above: index, back: UNBINNED, forward: NONE };
         (self.newest, self.region_serial) = (index, serial);
-        self.reserved = self.reserved.wrapping_add(size);
+        self.reserved = self.reserved.wrapping_add(size as u64);
         Ok(Region { start, size, index, serial })
     }
 
@@ -95,7 +96,7 @@ impl Placer {
             newer.back = header.back;
         }
         self.spares.give(index, slots.at_mut(index)?);
-        self.reserved = self.reserved.wrapping_sub(size);
+        self.reserved = self.reserved.wrapping_sub(size as u64);
         Ok(())
     }
 

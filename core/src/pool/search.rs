@@ -13,7 +13,12 @@ const PROBES: usize = 4;
 impl Placer {
     /// A span that holds `size` bytes at an address with none of the bits in `align_mask`.
     #[inline(always)]
-    pub(super) fn find(&self, slots: &[Slot], size: u64, align_mask: u64) -> Result<Index, Miss> {
+    pub(super) fn find(
+        &self,
+        slots: &[Slot],
+        size: usize,
+        align_mask: usize,
+    ) -> Result<Index, Miss> {
         let own = self.bins.bin_of(size);
         let first = self.bins.first(own);
         if slots.at(first)?.holds(size, align_mask) {
@@ -39,7 +44,7 @@ impl Placer {
 
     /// The last resort, when no bin is sure to do: tries the newest spans from `bin` up.
     #[cold]
-    fn probe(&self, slots: &[Slot], mut bin: Bin, size: u64, align_mask: u64) -> Option<Index> {
+    fn probe(&self, slots: &[Slot], mut bin: Bin, size: usize, align_mask: usize) -> Option<Index> {
         loop {
             let mut spans = newest_spans(slots, self.bins.first(bin));
             if let Some((index, _)) = spans.find(|(_, span)| span.holds(size, align_mask)) {
@@ -51,7 +56,7 @@ impl Placer {
 
     /// The largest size that can be allocated. A span in a bin needs no spare slot if it is taken
     /// whole, but the gap always does.
-    pub(super) fn largest(&self, slots: &[Slot]) -> u64 {
+    pub(super) fn largest(&self, slots: &[Slot]) -> usize {
         let gap = slots.at(GAP).ok().filter(|_| self.spares.any(slots));
         let first = self.bins.highest().map_or(NONE, |bin| self.bins.first(bin));
         newest_spans(slots, first)

@@ -24,14 +24,14 @@ pub(super) const HEADER: u32 = LIVE | FIRST_IN_BIN;
 /// Slots beyond this many cannot be named, and are left unused.
 const MAX_SLOTS: usize = if Head::BITS < 30 { Head::MAX as usize } else { 1 << 30 };
 
-/// Room for one of a [`Pool`](super::Pool)'s records: 32 bytes.
+/// Room for one of a [`Pool`](super::Pool)'s records: at most 32 bytes.
 ///
 /// A pool uses at most 65,535 slots on 32-bit targets, and 2³⁰ on 64-bit ones.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Slot {
     /// A region's header is an empty span at the region's end.
     pub(super) start: u64,
-    pub(super) size: u64,
+    pub(super) size: usize,
     /// The neighbours by address, in a ring through the region's header.
     pub(super) below: Index,
     pub(super) above: Index,
@@ -59,12 +59,12 @@ impl Slot {
 
     /// The bytes before the first address with none of the bits in `align_mask`.
     #[inline]
-    pub(super) const fn padding(&self, align_mask: u64) -> u64 {
-        self.start.wrapping_neg() & align_mask
+    pub(super) const fn padding(&self, align_mask: usize) -> usize {
+        (self.start as usize).wrapping_neg() & align_mask
     }
 
     #[cfg_attr(not(target_os = "none"), inline(always))]
-    pub(super) const fn holds(&self, size: u64, align_mask: u64) -> bool {
+    pub(super) const fn holds(&self, size: usize, align_mask: usize) -> bool {
         self.size >= size && self.size - size >= self.padding(align_mask)
     }
 }
@@ -138,6 +138,7 @@ impl Spares {
     }
 
     /// Checks that two slots can be taken.
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(super) fn ensure_two(&self, slots: &[Slot]) -> Result<(), Miss> {
         let stacked = match self.top {
             NONE => 0,

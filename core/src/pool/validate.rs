@@ -2,7 +2,7 @@
 
 use super::{
     Placer,
-    bins::Bin,
+    bins::{BINS, Bin},
     slot::{FIRST_IN_BIN, GAP, HEADER, Index, LIVE, NONE, Slot, UNBINNED},
 };
 
@@ -72,7 +72,10 @@ impl Placer {
             let span = self.record(slots, index)?;
             ensure(span.below == below, "neighbours do not link to each other")?;
             ensure(span.start == address, "spans leave a hole or overlap")?;
-            ensure((span.start | span.size) & self.mask == 0, "a span is off the granule")?;
+            ensure(
+                (span.start as usize | span.size) & self.mask == 0,
+                "a span is off the granule",
+            )?;
             if index == region {
                 return ensure(
                     has_gap == (region == self.newest),
@@ -90,10 +93,10 @@ impl Placer {
             } else {
                 ensure(span.back == LIVE, "a span is neither free nor live")?;
                 census.live_blocks += 1;
-                census.used = census.used.wrapping_add(span.size);
+                census.used = census.used.wrapping_add(span.size as u64);
             }
-            census.reserved = census.reserved.wrapping_add(span.size);
-            address = address.checked_add(span.size).ok_or("a span wraps around")?;
+            census.reserved = census.reserved.wrapping_add(span.size as u64);
+            address = address.checked_add(span.size as u64).ok_or("a span wraps around")?;
             (below, index, after_free) = (index, span.above, is_free);
         }
     }
@@ -101,7 +104,7 @@ impl Placer {
     /// Counts the spans in the bins. Each list ends, since a loop would break a back link.
     fn check_bins(&self, slots: &[Slot]) -> Checked<u64> {
         let mut spans = 0;
-        for bin in 0..=Bin::MAX {
+        for bin in 0..=(BINS - 1) as Bin {
             let (mut back, mut index) = (FIRST_IN_BIN | u32::from(bin), self.bins.first(bin));
             ensure(
                 self.bins.is_marked(bin) == (index != NONE),
@@ -150,7 +153,7 @@ mod tests {
     fn sound_pool() -> (Placer, [Slot; 8]) {
         let mut slots = [Slot::EMPTY; 8];
         let mut placer = Placer::new(Align::at_least(16));
-        placer.add_region(&mut slots, 0..4096).unwrap();
+        placer.add_region(&mut slots, u64::MAX - 8191..u64::MAX - 4095).unwrap();
         let blocks = [(); 4].map(|()| placer.alloc(&mut slots, 64, Align::ONE).unwrap());
         placer.free(&mut slots, blocks[1]).unwrap();
         placer.free(&mut slots, blocks[3]).unwrap();
@@ -188,7 +191,7 @@ mod tests {
             (|_, s| s[FREED].back = 7, "a bin's spans do not link to each other"),
             (|_, s| s[THIRD].back = NONE, "free neighbours are not merged"),
             (|_, s| s[THIRD].below = FIRST as Index, "neighbours do not link to each other"),
-            (|_, s| s[THIRD].size = u64::MAX - 15, "a span wraps around"),
+            (|_, s| s[THIRD].size = usize::MAX - 15, "a span wraps around"),
             (|_, s| s[SPARE].forward = SPARE as Index, "the list of spare slots loops"),
         ];
         for &(corrupt, broken) in cases {

@@ -13,10 +13,11 @@ use crate::{Align, Error, Table, Usage};
 // Some devices have no addresses, so pools place made-up ones: the region's index on top, and
 // below it the low bits of a real address, which keeps alignment absolute.
 const INDEX_SHIFT: u32 = 48;
-/// The largest alignment that made-up addresses preserve.
-pub const MAX_ALIGN: Align = Align::at_least(1 << 40);
-/// The largest region that made-up addresses have room for.
-pub const MAX_REGION: u64 = 1 << (INDEX_SHIFT - 1);
+/// The largest alignment that made-up addresses preserve, and that a pool takes.
+pub const MAX_ALIGN: Align = Align::at_least(1 << if usize::BITS == 64 { 40 } else { 31 });
+/// The largest region that made-up addresses have room for, and that a pool takes.
+pub const MAX_REGION: u64 =
+    if usize::BITS == 64 { 1 << (INDEX_SHIFT - 1) } else { usize::MAX as u64 };
 
 /// Where a buffer's bytes are.
 #[derive(Clone, Copy, Debug)]
