@@ -80,8 +80,9 @@ fn a_receiver_sees_every_sample_once_and_is_told_of_those_it_lost() -> Result<()
         let lapped = ring.read(&mut out, || adc.sample(bursts.next().unwrap()));
         assert_eq!(lapped, Err(Error::Overrun { lost: adc.position - seen }));
         let position = adc.sample(2);
-        assert_eq!(ring.read(&mut out, || position - LEN as u64)?, 0);
-        assert_eq!(ring.read(&mut out, || position)?, 2);
+        // The index has wrapped, and the lap has not been counted yet.
+        assert_eq!(ring.read(&mut out, || position - LEN as u64)?, 2);
+        assert_eq!(ring.read(&mut out, || position)?, 0);
         assert_eq!(out[..2], [position as u16 - 2, position as u16 - 1]);
         assert_eq!(ring.release().get((position as usize - 1) % LEN)?, position as u16 - 1);
         assert_eq!(sim.misuses(), []);

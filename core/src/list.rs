@@ -81,6 +81,23 @@ impl<T: Send, const N: usize> List<T> for heapless::Vec<T, N> {
     }
 }
 
+/// An item that has a state of not being in use.
+pub trait Vacant: Send {
+    const VACANT: Self;
+}
+
+/// A list of items too large to build on a firmware's stack: a fixed one starts full of vacant ones.
+pub trait Stock<T>: DerefMut<Target = [T]> + Send {
+    const NEW: Self;
+
+    /// Appends a vacant item, if the list can grow.
+    fn restock(&mut self) {}
+}
+
+impl<T: Vacant, const N: usize> Stock<T> for heapless::Vec<T, N> {
+    const NEW: Self = Self::from_array([const { T::VACANT }; N]);
+}
+
 #[cfg(feature = "alloc")]
 pub use growing::Growing;
 
@@ -104,6 +121,16 @@ mod growing {
     impl<T, const N: usize> DerefMut for Growing<T, N> {
         fn deref_mut(&mut self) -> &mut [T] {
             &mut self.0
+        }
+    }
+
+    impl<T: super::Vacant, const N: usize> super::Stock<T> for Growing<T, N> {
+        const NEW: Self = Self(Vec::new());
+
+        fn restock(&mut self) {
+            if self.len() < N {
+                self.0.push(T::VACANT);
+            }
         }
     }
 

@@ -12,6 +12,7 @@ mod hint;
 mod place;
 
 use core::any::Any;
+use core::num::NonZeroU64;
 use core::ptr::NonNull;
 use core::sync::atomic::{Ordering, fence};
 
@@ -185,9 +186,11 @@ pub unsafe trait Backend: Any {
     }
 
     /// Says that a guard has been opened on `queue`. A device whose work the backend does not see
-    /// counts these, so that dropping a guard is not taken for completion.
-    fn guard_opened(&self, queue: QueueId) {
+    /// counts these, so that dropping a guard is not taken for completion. It returns the value that
+    /// ends this guard's work, which then closes the guard in place of a [recorded](Self::record) one.
+    fn guard_opened(&self, queue: QueueId) -> Option<NonZeroU64> {
         let _ = queue;
+        None
     }
 
     /// Writes dirty cache lines back to memory, and returns when the device can see them.

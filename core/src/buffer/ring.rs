@@ -23,7 +23,7 @@ pub type TransmitRing<T, H = Memory> = Ring<T, H, false>;
 /// Each copy is given the device's *position*: how many elements it has finished since it started,
 /// which is `laps * len + index`. It is asked for before the copy and again after, so that data
 /// that the device overtook meanwhile is reported too. A position that goes back, as when the lap's
-/// interrupt has not run yet, counts as no progress.
+/// interrupt has not run yet, is taken to be a lap short.
 #[derive(Debug)]
 pub struct Ring<T, H: Handle, const RECEIVES: bool> {
     guard: DmaTarget<T, H>,
@@ -80,7 +80,9 @@ impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
     }
 
     fn sample(&mut self, position: &mut impl FnMut() -> u64) -> u64 {
-        self.device = self.device.max(position());
+        let reported = position();
+        let lap = if reported < self.device { self.capacity() as u64 } else { 0 };
+        self.device = self.device.max(reported.saturating_add(lap));
         self.device
     }
 

@@ -1,5 +1,7 @@
 //! The requests that the layers above make of a memory.
 
+use core::num::NonZeroU64;
+
 use super::{Options, RecordId};
 use crate::backend::{Destination, Peer, Place, QueueId};
 use crate::bytes::Bytes;
@@ -123,6 +125,8 @@ pub struct Ticket {
     pub record: RecordId,
     pub queue: QueueId,
     pub number: u64,
+    /// The value that ends its work, if the backend knew that when it was opened.
+    pub due: Option<NonZeroU64>,
 }
 
 /// Who an allocation is for.

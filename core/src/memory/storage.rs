@@ -4,7 +4,7 @@ use core::marker::PhantomData;
 
 use super::books::Books;
 use crate::backend::{Backend, Lacks};
-use crate::list::List;
+use crate::list::{List, Stock, Vacant};
 use crate::pool::Slot;
 
 /// Where a memory keeps its tables: [`Fixed`], or `Growable` with the `alloc` feature.
@@ -16,7 +16,7 @@ pub trait Tables: 'static {
     type Regions<T: Send>: List<T>;
     type Ranges<T: Send>: List<T>;
     type Queues<T: Send>: List<T>;
-    type Heaps<T: Send>: List<T>;
+    type Heaps<T: Vacant>: Stock<T>;
     /// The unused prefetches of one buffer.
     type Prefetches<T: Send>: List<T>;
     type Slots: Slots;
@@ -43,7 +43,7 @@ impl<S: Tables, B: 'static> Tables for Built<S, B> {
     type Regions<T: Send> = S::Regions<T>;
     type Ranges<T: Send> = S::Ranges<T>;
     type Queues<T: Send> = S::Queues<T>;
-    type Heaps<T: Send> = S::Heaps<T>;
+    type Heaps<T: Vacant> = S::Heaps<T>;
     type Prefetches<T: Send> = S::Prefetches<T>;
     type Slots = S::Slots;
     const RANGES: usize = S::RANGES;
@@ -111,7 +111,7 @@ impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: us
     type Regions<T: Send> = heapless::Vec<T, R>;
     type Ranges<T: Send> = heapless::Vec<T, N>;
     type Queues<T: Send> = heapless::Vec<T, Q>;
-    type Heaps<T: Send> = heapless::Vec<T, H>;
+    type Heaps<T: Vacant> = heapless::Vec<T, H>;
     type Prefetches<T: Send> = heapless::Vec<T, 1>;
     type Slots = [[Slot; 2]; B];
     const RANGES: usize = N;
@@ -137,7 +137,7 @@ mod growable {
     use alloc::vec::Vec;
 
     use super::{Slot, Slots, Storage, Tables};
-    use crate::list::Growing;
+    use crate::list::{Growing, Vacant};
 
     /// Tables that double on the heap when they are full, and never shrink, so that a warm memory
     /// allocates nothing. `RANGES` is as for [`Fixed`](super::Fixed).
@@ -151,7 +151,7 @@ mod growable {
         type Regions<T: Send> = Growing<T, 60_000>;
         type Ranges<T: Send> = Growing<T, N>;
         type Queues<T: Send> = Growing<T, 60_000>;
-        type Heaps<T: Send> = Growing<T, 16>;
+        type Heaps<T: Vacant> = Growing<T, 16>;
         type Prefetches<T: Send> = Growing<T, 64>;
         type Slots = Vec<Slot>;
         const RANGES: usize = N;

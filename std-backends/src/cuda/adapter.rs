@@ -24,6 +24,10 @@ use super::{Cuda, lock};
 /// It may be used on any stream of the context. That stream then follows the guard's queue, and
 /// the guard's fence covers the use, even if the adapter is forgotten.
 ///
+/// The exception is a kernel launch that cudarc does not order: one made while it tracks no events,
+/// or on the default stream of a `CudaContext` value other than [`Cuda::context`]. There, launch on
+/// the guard's own stream.
+///
 /// ```
 /// # use hetmem_backends::cuda::GuardExt;
 /// # fn f(guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
@@ -115,6 +119,13 @@ impl<'guard, T, const WRITES: bool> Adapter<'guard, T, WRITES> {
 
     /// Makes the guard's stream follow the uses so far on other streams.
     fn come_home(&self) {
+        // A guard that writes can have other adapters, whose uses this one's must follow too.
+        let own = self.loan.as_ref().map(|loan| loan.legs);
+        let is_sibling =
+            |&&(legs, address): &&(Legs, u64)| address == self.address && Some(legs) != own;
+        if WRITES && lock(&self.queue.away).iter().any(|listed| is_sibling(&listed)) {
+            self.or_drain(|| self.queue.rejoin(is_sibling));
+        }
         let Some(loan) = self.loan.as_ref().filter(|_| self.away.get()) else { return };
         self.or_drain(|| match self.caller.get() {
             // SAFETY: the baton is on loan.
@@ -126,7 +137,7 @@ impl<'guard, T, const WRITES: bool> Adapter<'guard, T, WRITES> {
 
     fn go_away(&self, loan: &Loan<'_>) {
         if !self.away.replace(true) {
-            lock(&self.queue.away).push(loan.legs);
+            lock(&self.queue.away).push((loan.legs, self.address));
         }
     }
 
@@ -172,7 +183,7 @@ impl<T, const WRITES: bool> Drop for Adapter<'_, T, WRITES> {
         self.come_home();
         let Some(Loan { baton, legs, .. }) = self.loan.take() else { return };
         if self.away.get() {
-            lock(&self.queue.away).retain(|&listed| listed != legs);
+            lock(&self.queue.away).retain(|&(listed, _)| listed != legs);
         }
         // SAFETY: it was leaked from a box, and the borrows of it have just ended.
         lock(&self.queue.batons).push(unsafe { Box::from_raw(baton.as_ptr()) });

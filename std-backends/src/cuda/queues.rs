@@ -33,8 +33,9 @@ pub(super) struct Queue {
     pub(super) stream: Stream,
     /// It outlives the streams that come and go at this index.
     pub(super) timeline: Arc<Timeline<Event>>,
-    /// Work that kernel arguments may have taken to other streams, and that fences must cover.
-    pub(super) away: Mutex<Vec<Legs>>,
+    /// Work that kernel arguments may have taken to other streams, and that fences must cover,
+    /// with each argument's address.
+    pub(super) away: Mutex<Vec<(Legs, u64)>>,
     /// Spare batons. They stay with one queue, which already follows whatever their events hold.
     #[expect(clippy::vec_box, reason = "a baton on loan must not move")]
     pub(super) batons: Mutex<Vec<Box<Baton>>>,
@@ -42,9 +43,15 @@ pub(super) struct Queue {
 
 impl Queue {
     pub(super) fn record(&self) -> Result<u64, Fault> {
-        // SAFETY: a baton is taken off the list before it is reused or dropped.
-        lock(&self.away).iter().try_for_each(|legs| unsafe { legs.rejoin(&self.stream) })?;
+        self.rejoin(|_| true)?;
         self.timeline.record(&self.stream)
+    }
+
+    /// Makes the stream follow the chosen part of the work that is away.
+    pub(super) fn rejoin(&self, chosen: impl Fn(&&(Legs, u64)) -> bool) -> Result<(), Fault> {
+        let away = lock(&self.away);
+        // SAFETY: a baton is taken off the list before it is reused or dropped.
+        away.iter().filter(chosen).try_for_each(|(legs, _)| unsafe { legs.rejoin(&self.stream) })
     }
 }
 

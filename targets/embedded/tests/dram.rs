@@ -3,13 +3,14 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::MaybeUninit;
+use std::ptr::NonNull;
 use std::rc::Rc;
 
 use embedded_hal::delay::DelayNs;
 use hetmem_core::backend::FaultKind;
 use hetmem_core::{
-    Align, Buffer, Busy, Cause, Config, Contents, Error, Fixed, Flags, Manager, NoLock, Options,
-    Result, Sharing, SpinLock,
+    Align, Buffer, Busy, Cause, Config, Contents, Error, Fixed, Flags, Foreign, Manager, NoLock,
+    Options, Result, Sharing, SpinLock,
 };
 use hetmem_embedded::cache::{Cache, NoCache};
 use hetmem_embedded::{Dram, Region, Spin, Timeout};
@@ -89,6 +90,18 @@ fn a_signal_completes_its_own_transfer_whether_it_comes_before_the_drop_or_after
     memory.backend().signal(last_fence);
     memory.backend().signal(late_fence);
     assert_eq!(ready(), [true; 3]);
+    Ok(())
+}
+
+#[test]
+fn of_two_buffers_in_turn_the_first_does_not_wait_for_the_second() -> Result<()> {
+    let (memory, _) = manager([Region::new("RAM", arena(1024, 0))], Spin);
+    let queue = memory.queue()?;
+    let ping = memory.alloc::<u8>(32)?.into_dma_target(Contents::Discard, &queue)?;
+    let ping_done = queue.fence()?;
+    let pong = memory.alloc::<u8>(32)?.into_dma_target(Contents::Discard, &queue)?;
+    memory.backend().signal(ping_done);
+    assert_eq!([ping, pong].map(|guard| guard.release().map(..).try_now().is_ok()), [true, false]);
     Ok(())
 }
 
@@ -181,18 +194,30 @@ fn foreign_memory_that_shares_a_line_is_bounced_and_its_neighbours_are_left_alon
     let line = shared.as_ptr().addr() as u64;
     let (twenty, neighbour) = shared[4..].split_at_mut(20);
 
-    let mut buffer = Buffer::pin(&&memory, twenty)?;
+    let import = |bytes: &'static mut [u8]| {
+        let (len, start) = (bytes.len() as u64, NonNull::from(&mut *bytes).cast::<u8>());
+        let foreign = Foreign::device(start.addr().get() as u64, len).with_host(start);
+        // SAFETY: the bytes are leaked, and the caller has given up its borrow of them.
+        unsafe { Buffer::<u8, _>::import(&&memory, foreign, (), None) }
+    };
+    let landing = twenty.as_ptr().expose_provenance();
+    let mut buffer = import(twenty)?;
     assert!(buffer.info()?.flags.contains(Flags::BOUNCED));
     let guard = buffer.device_overwrite(.., &queue)?;
     // SAFETY: the guard gives the device these bytes.
     unsafe { guard.place().host.unwrap().write_bytes(0x55, 20) };
     neighbour[0] = 0xAA;
     memory.backend().signal(guard.finish()?);
-    assert_eq!(buffer.hand_back::<&mut [u8]>()?, [0x55; 20]);
+    buffer.hand_back::<()>()?;
+    // SAFETY: the bytes have been handed back.
+    assert_eq!(unsafe { *std::ptr::with_exposed_provenance::<[u8; 20]>(landing) }, [0x55; 20]);
     assert_eq!(neighbour[0], 0xAA);
     assert!(cache.0.take().iter().all(|&(_, at, len)| !(at..at + len as u64).contains(&line)));
 
-    let in_place = Buffer::pin(&&memory, whole)?.info()?;
+    // Nothing says that a device reaches memory that is only pinned.
+    let (whole, pinned) = whole.split_at_mut(32);
+    assert!(Buffer::pin(&&memory, pinned)?.info()?.flags.contains(Flags::BOUNCED));
+    let in_place = import(whole)?.info()?;
     assert_eq!(
         (in_place.flags.contains(Flags::IMPORTED), in_place.address),
         (true, Some(line + 32))

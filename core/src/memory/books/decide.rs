@@ -376,7 +376,7 @@ impl<S: Build> Books<S> {
         };
 
         self.serial += 1;
-        let new = Ticket { record: id, queue, number: self.serial };
+        let new = Ticket { record: id, queue, number: self.serial, due: None };
         if !ticket.is_some_and(|old| {
             S::copies() && uses.extend(old.number, new.number, work.bytes, work.touch)
         }) {

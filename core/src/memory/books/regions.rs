@@ -4,7 +4,7 @@ use core::any::TypeId;
 
 use super::{Miss, Need};
 use crate::backend::{Budget, Place};
-use crate::list::List;
+use crate::list::{List, Stock, Vacant};
 use crate::memory::Owner;
 use crate::memory::storage::{Build, Slots};
 use crate::pool::{self, Block, Placer, PoolError, PoolStats};
@@ -67,9 +67,14 @@ impl Region {
 }
 
 struct HeapPool<S: Build> {
-    heap: u8,
+    /// Absent until it is first used.
+    heap: Option<u8>,
     placer: Placer,
     slots: S::Slots,
+}
+
+impl<S: Build> Vacant for HeapPool<S> {
+    const VACANT: Self = Self { heap: None, placer: Placer::new(Align::ONE), slots: Slots::EMPTY };
 }
 
 impl<S: Build> HeapPool<S> {
@@ -167,7 +172,7 @@ pub struct Regions<S: Build> {
 impl<S: Build> Regions<S> {
     pub const EMPTY: Self = Self {
         table: List::EMPTY,
-        pools: List::EMPTY,
+        pools: Stock::NEW,
         ledgers: [Ledger::NEW; 2],
         growing: 0,
         abandoned: 0,
@@ -201,15 +206,18 @@ impl<S: Build> Regions<S> {
     }
 
     pub fn pool_stats(&mut self, heap: u8) -> PoolStats {
-        let pool = self.pools.iter_mut().find(|pool| pool.heap == heap);
+        let pool = self.pools.iter_mut().find(|pool| pool.heap == Some(heap));
         pool.map(|pool| pool.placer.stats(pool.slots.get())).unwrap_or_default()
     }
 
     /// Takes a block from a heap's pool.
     #[inline]
     pub fn take(&mut self, need: &Need<'_>) -> Result<Site, Miss> {
-        let pool =
-            self.pools.iter_mut().find(|pool| pool.heap == need.heap_index).ok_or(Miss::Room)?;
+        let pool = self
+            .pools
+            .iter_mut()
+            .find(|pool| pool.heap == Some(need.heap_index))
+            .ok_or(Miss::Room)?;
         let block = pool.with_slots(|placer, slots| placer.alloc(slots, need.size, need.align))?;
         let mut site = Site {
             region: (block.start() >> INDEX_SHIFT) as u16,
@@ -466,24 +474,20 @@ impl<S: Build> Regions<S> {
     }
 
     fn pool_for(&mut self, need: &Need<'_>) -> Result<usize, Miss> {
-        if let Some(index) = self.pools.iter().position(|pool| pool.heap == need.heap_index) {
+        if let Some(index) = self.pools.iter().position(|pool| pool.heap == Some(need.heap_index)) {
             return Ok(index);
         }
-        let fresh = || HeapPool {
-            heap: need.heap_index,
-            placer: Placer::new(need.heap.align),
-            slots: Slots::EMPTY,
-        };
-        if self.pools.spare() > 0 {
-            self.pools.push(fresh());
-            return Ok(self.pools.len() - 1);
+        self.pools.restock();
+        let unused = self.pools.iter().position(|pool| pool.heap.is_none());
+        let index = unused.or_else(|| {
+            self.pools.iter_mut().position(|pool| pool.placer.stats(pool.slots.get()).reserved == 0)
+        });
+        let index = index.ok_or(Miss::Slots(Table::Regions))?;
+        let pool = &mut self.pools[index];
+        if pool.heap.replace(need.heap_index).is_some() {
+            pool.slots.get().fill(pool::Slot::EMPTY);
         }
-        let empty = self
-            .pools
-            .iter_mut()
-            .position(|pool| pool.placer.stats(pool.slots.get()).reserved == 0);
-        let index = empty.ok_or(Miss::Slots(Table::Regions))?;
-        self.pools[index] = fresh();
+        pool.placer = Placer::new(need.heap.align);
         Ok(index)
     }
 }

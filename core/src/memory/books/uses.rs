@@ -84,7 +84,7 @@ impl Use {
     }
 
     pub fn blocker(&self, record: RecordId) -> Blocker {
-        let ticket = Ticket { record, queue: self.queue, number: self.value };
+        let ticket = Ticket { record, queue: self.queue, number: self.value, due: None };
         self.mark().map_or(Blocker::Open(ticket), Blocker::Fenced)
     }
 }

@@ -41,8 +41,10 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
         }
         if access.side == Side::Device {
             self.backend.barrier();
-            if matches!(access.work, Work::Guard) && progress.grant.ticket.is_some() {
-                self.backend.guard_opened(access.queue);
+            if matches!(access.work, Work::Guard)
+                && let Some(ticket) = &mut progress.grant.ticket
+            {
+                ticket.due = self.backend.guard_opened(access.queue);
             }
         }
         Ok(progress.grant)

@@ -58,8 +58,12 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
     }
 
     fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark> {
+        let value = match tickets {
+            [Some(Ticket { due: Some(due), .. })] => Ok(due.get()),
+            _ => self.checked(self.backend.record(queue)),
+        };
         let tickets = || tickets.iter().flatten();
-        let value = self.checked(self.backend.record(queue)).inspect_err(|_| {
+        let value = value.inspect_err(|_| {
             // The ranges stay open, and whoever next needs them fences them.
             self.books.with(|books| {
                 tickets().for_each(|ticket| {

@@ -18,10 +18,12 @@ impl Channel {
         Self { opened: AtomicU32::new(0), epoch: AtomicU32::new(0), signalled: AtomicU32::new(0) }
     }
 
-    pub fn open(&self) {
-        update(&self.opened, |opened| opened.wrapping_add(1));
-        let epoch = (self.opened() >> 31) as u32;
-        update(&self.epoch, |known| known.max(epoch));
+    /// Counts a guard, and returns its own count.
+    pub fn open(&self) -> u64 {
+        let count =
+            self.widen(update(&self.opened, |opened| opened.wrapping_add(1)).wrapping_add(1));
+        update(&self.epoch, |known| known.max((count >> 31) as u32));
+        count
     }
 
     pub fn opened(&self) -> u64 {
@@ -46,11 +48,17 @@ impl Channel {
     }
 }
 
-fn update(value: &AtomicU32, change: impl Fn(u32) -> u32) {
+/// Changes a value atomically, and returns the old one.
+fn update(value: &AtomicU32, change: impl Fn(u32) -> u32) -> u32 {
     #[cfg(target_has_atomic = "32")]
-    let _ = value.fetch_update(SeqCst, SeqCst, |old| Some(change(old)));
+    let (Ok(old) | Err(old)) = value.fetch_update(SeqCst, SeqCst, |old| Some(change(old)));
     #[cfg(not(target_has_atomic = "32"))]
-    critical_section::with(|_| value.store(change(value.load(SeqCst)), SeqCst));
+    let old = critical_section::with(|_| {
+        let old = value.load(SeqCst);
+        value.store(change(old), SeqCst);
+        old
+    });
+    old
 }
 
 #[cfg(test)]
@@ -67,7 +75,7 @@ mod tests {
                 signalled: low(),
             };
             for count in start + 1..start + 8 {
-                channel.open();
+                assert_eq!(channel.open(), count);
                 assert_eq!(
                     (channel.opened(), channel.completed()),
                     (count, (count - 2.min(count)).max(start))

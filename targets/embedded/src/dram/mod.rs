@@ -5,6 +5,7 @@ mod channel;
 mod region;
 
 use core::any::Any;
+use core::num::NonZeroU64;
 use core::ptr::NonNull;
 
 use channel::Channel;
@@ -91,6 +92,7 @@ impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
     /// Says that the device has finished with every guard that was opened on the fence's queue
     /// before the fence was taken. Take it with `Queue::fence` before starting the transfer, and
     /// it does not matter whether the interrupt comes before the guards are dropped or after.
+    /// A guard's own `finish` gives the fence of that guard and those opened before it.
     ///
     /// It takes no lock of the memory, and never waits.
     pub fn signal(&self, fence: Fence) {
@@ -115,7 +117,7 @@ impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
         self.channels.get(queue.index().checked_sub(QueueId::BUILT_IN)?)
     }
 
-    /// Where `len` bytes at `start` are, if they were in this heap.
+    /// The place of a region of `len` bytes at `start`, if it is as it was described.
     fn place(&self, index: u8, start: *mut u8, len: u64) -> Result<Place, Fault> {
         let refused = |cause| Fault::new(FaultKind::Failed, "using a region").because(cause, 0);
         let described = self.regions.iter().zip(&self.heaps).nth(usize::from(index));
@@ -181,28 +183,24 @@ unsafe impl<C: Cache, W: Wait, const N: usize> Backend for Dram<C, W, N> {
     unsafe fn release(&self, _region: Place, _size: u64) {}
 
     /// Foreign memory may be cached, so it is treated as the first cached region is. It is bounced
-    /// unless its bus address is given or can only be its own.
+    /// unless its bus address is given: it may be in RAM, such as DTCM, that no DMA engine reaches.
     unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
         let unsupported = Fault::unsupported("importing this memory");
         let sharing = if C::GRANULE.is_some() { Sharing::Maintained } else { Sharing::Coherent };
         let index =
             self.heaps.iter().position(|heap| heap.sharing == sharing && !heap.by_name_only);
         let (index, start) = index.zip(foreign.host).ok_or(unsupported)?;
-        match foreign.address {
-            Some(address) => Ok(Place::new(index as u8, 0).with_host(start).with_address(address)),
-            None if self.regions.iter().any(|region| region.bus_offset != 0) => Err(unsupported),
-            None => self.place(index as u8, start.as_ptr(), foreign.len).map_err(|_| unsupported),
-        }
+        Ok(Place::new(index as u8, 0)
+            .with_host(start)
+            .with_address(foreign.address.ok_or(unsupported)?))
     }
 
     fn barrier(&self) {
         self.cache.barrier();
     }
 
-    fn guard_opened(&self, queue: QueueId) {
-        if let Some(channel) = self.channel(queue) {
-            channel.open();
-        }
+    fn guard_opened(&self, queue: QueueId) -> Option<NonZeroU64> {
+        NonZeroU64::new(self.channel(queue)?.open())
     }
 
     unsafe fn clean(&self, at: Place, len: u64) -> Result<(), Fault> {

@@ -188,3 +188,21 @@ fn parts_and_empty_ranges_are_arguments() {
         assert_eq!(driver().calls_starting("cu"), before);
     });
 }
+
+#[test]
+fn two_adapters_of_one_guard_take_turns_on_their_streams() {
+    on(DESKTOP, || {
+        let rig = Rig::new();
+        let mut buffer = rig.filled(Options::plain(), 1);
+        let streams = [(); 2].map(|()| rig.context.new_stream().unwrap());
+        let guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let (mut first, mut second) = (guard.cuda().unwrap(), guard.cuda().unwrap());
+        driver().defer(true);
+        library_call(&rig, &streams[0], &mut first);
+        streams[1].memset_zeros(&mut second).unwrap();
+        streams[1].synchronize().unwrap();
+        drop((first, second));
+        drop(guard);
+        assert_all(&buffer, 0);
+    });
+}
