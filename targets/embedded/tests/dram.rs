@@ -101,7 +101,10 @@ fn of_two_buffers_in_turn_the_first_does_not_wait_for_the_second() -> Result<()>
     let ping_done = queue.fence()?;
     let pong = memory.alloc::<u8>(32)?.into_dma_target(Contents::Discard, &queue)?;
     memory.backend().signal(ping_done);
-    assert_eq!([ping, pong].map(|guard| guard.release().map(..).try_now().is_ok()), [true, false]);
+    let ready = [ping, pong].map(|guard| guard.release().map(..).try_now().is_ok());
+    // Dropping the memory waits for every transfer.
+    memory.backend().signal_all(queue.id());
+    assert_eq!(ready, [true, false]);
     Ok(())
 }
 
