@@ -176,6 +176,11 @@ pub enum Table {
 }
 
 impl Error {
+    /// Whether a smaller allocation, or another heap, might do.
+    pub(crate) fn is_lack_of_room(&self) -> bool {
+        matches!(self, Self::OutOfMemory(_) | Self::TooLarge { .. } | Self::Busy(Busy::MustGrow))
+    }
+
     pub(crate) fn unless_multiple(what: &'static str, bytes: u64, multiple: u64) -> Result<()> {
         bytes.is_multiple_of(multiple).then_some(()).ok_or(Self::Misaligned {
             what,

@@ -112,7 +112,9 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         let Request { len, options, .. } = *request;
         let heap = &self.backend.heaps()[usize::from(heap_index)];
         if options.align > MAX_ALIGN {
-            return Err(Error::Invalid("an alignment is at most 2^40"));
+            return Err(Error::Invalid(
+                "an alignment is at most 2^40, and below 2^32 on 32-bit targets",
+            ));
         }
         let device_fills = Self::has(Lacks::COPY_ENGINE) && self.backend.device().has_copy_engine();
         if !device_fills && matches!(heap.sharing, Sharing::Mirrored | Sharing::Exclusive) {
@@ -170,11 +172,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             while let Some(heap) = self.next_heap(request, tried) {
                 tried |= 1 << heap;
                 match self.need(request, heap).and_then(|need| self.allocate_in(&need, patience)) {
-                    Err(
-                        error @ (Error::OutOfMemory(_)
-                        | Error::TooLarge { .. }
-                        | Error::Busy(Busy::MustGrow)),
-                    ) => {
+                    Err(error) if error.is_lack_of_room() => {
                         first_failure.get_or_insert(error);
                     }
                     done => return done,

@@ -19,7 +19,7 @@ pub use queues::{Queues, Until};
 
 use super::books::Books;
 use super::lock::Locked;
-use super::storage::Built;
+use super::storage::{Build, Built};
 use super::{Config, Lock, Patience, Storage};
 use crate::backend::{Backend, Fault, FaultKind, Lacks};
 use crate::{Busy, Error, Result};
@@ -54,7 +54,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
 
     #[inline(always)]
     fn has(ability: Lacks) -> bool {
-        !B::lacks().contains(ability)
+        Built::<S, B>::has(ability)
     }
 
     /// Passes on a backend's result, remembering a lost device.

@@ -1,6 +1,6 @@
 //! Copies between buffers of one memory.
 
-use super::staging::{Scratch, is_lack_of_room};
+use super::staging::Scratch;
 use super::{Lane, check_alive, device_fill};
 use crate::backend::QueueId;
 use crate::memory::books::Whereabouts;
@@ -119,7 +119,7 @@ impl<'a, H: Backed> Copy<'a, H> {
         let mut piece = self.to.len().min(LARGEST_SCRATCH);
         while piece / FEW_PIECES > distance {
             match Scratch::new(self.handle, &Request::scratch(piece), patience) {
-                Err(error) if is_lack_of_room(&error) => piece /= 2,
+                Err(error) if error.is_lack_of_room() => piece /= 2,
                 scratch => {
                     return Ok(Detour { piece, scratch: Some(scratch?), parked: false });
                 }

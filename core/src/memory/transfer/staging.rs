@@ -1,7 +1,7 @@
 //! Buffers that a copy needs while it runs.
 
 use crate::memory::{Allocate, Backed, Inspect, Patience, Request, Window, engine};
-use crate::{Align, Busy, Error, Result};
+use crate::{Align, Result};
 
 /// A buffer of the core's own. Like any other, it is not reused until its work has finished.
 #[derive(Debug)]
@@ -23,10 +23,6 @@ impl<H: Backed> Drop for Scratch<'_, H> {
     }
 }
 
-pub fn is_lack_of_room(error: &Error) -> bool {
-    matches!(error, Error::OutOfMemory(_) | Error::TooLarge { .. } | Error::Busy(Busy::MustGrow))
-}
-
 /// One or two chunks of pinned memory: with two, the host works on one while the device copies
 /// the other.
 #[derive(Debug)]
@@ -43,7 +39,7 @@ impl<'a, H: Backed> Staging<'a, H> {
         let mut len = total.min(engine(handle).config().staging_chunk).max(1);
         let first = loop {
             match chunk(len, patience) {
-                Err(error) if is_lack_of_room(&error) && len > 1 => len /= 2,
+                Err(error) if error.is_lack_of_room() && len > 1 => len /= 2,
                 first => break first?,
             }
         };
