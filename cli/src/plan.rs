@@ -1,14 +1,14 @@
-//! A trace as a problem for [`hetmem::plan`].
+//! A trace as a problem for [`hetmem_core::plan`].
 
-use hetmem::Align;
-use hetmem::plan::Block;
+use hetmem_core::Align;
+use hetmem_core::plan::Block;
 
 use crate::trace::{self, Trace};
 
 /// The trace's blocks in file order, each at a multiple of `align` and of its own alignment.
 ///
 /// ```
-/// use hetmem::{Align, plan::Planner};
+/// use hetmem_core::{Align, plan::Planner};
 /// use hetmem_cli::{plan, trace::Trace};
 ///
 /// let trace = Trace::parse("example", b"id,lower,upper,size\na,-1,2,100\nb,2,3,60\n")?;

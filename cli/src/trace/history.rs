@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use hetmem::Side;
-use hetmem::trace::Reason;
+use hetmem_core::Side;
+use hetmem_core::trace::Reason;
 
 use super::Block;
 

@@ -33,7 +33,7 @@ mod text;
 use std::path::Path;
 use std::sync::Arc;
 
-use hetmem::Align;
+use hetmem_core::Align;
 
 use error::Flaw;
 pub use error::{Error, quoted};

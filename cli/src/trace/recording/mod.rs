@@ -4,7 +4,7 @@ mod places;
 
 use std::collections::HashMap;
 
-use hetmem::trace::{self as format, Event, Kind, MARKER};
+use hetmem_core::trace::{self as format, Event, Kind, MARKER};
 
 use super::{Account, Action, Activity, Block, Contents, Failure, Flaw, History, Role, limits};
 use places::Places;

@@ -1,0 +1,9 @@
+//! Runs hetmem beside plain models, on operations chosen by a fuzzer or a seed.
+//!
+//! Each module's `check` turns any bytes into operations, and panics where hetmem and the model
+//! disagree. The targets in `fuzz` feed it from libFuzzer, and its tests from seeds.
+//! `HETMEM_SEEDS=5000` runs that many seeds in each test, and `HETMEM_SEEDS=70..71` only those.
+
+mod dice;
+
+pub use dice::{Dice, bytes_of, seeds};
