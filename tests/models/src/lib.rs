@@ -5,5 +5,7 @@
 //! `HETMEM_SEEDS=5000` runs that many seeds in each test, and `HETMEM_SEEDS=70..71` only those.
 
 mod dice;
+#[cfg(feature = "buffers")]
+pub mod programs;
 
 pub use dice::{Dice, bytes_of, seeds};

@@ -6,10 +6,10 @@ use hetmem::backend::FaultKind;
 use hetmem::sim::Argument;
 use hetmem::{Contents, Error, Handle, Side, View, ViewMut};
 
-use crate::acts::{Source, Stage};
-use crate::judge::run;
-use crate::model::{Spot, known};
-use crate::ops::{Guard, Part};
+use super::acts::{Source, Stage};
+use super::judge::run;
+use super::model::{Spot, known};
+use super::ops::{Guard, Part};
 
 impl<H: Handle> Stage<'_, H> {
     /// Takes a guard, runs `meanwhile`, and only then uses the guard.

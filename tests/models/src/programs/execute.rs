@@ -7,11 +7,11 @@ use hetmem::{
     NoLock, Options, Queue, Sharing, Side, StdLock, Storage,
 };
 
-use crate::acts::{Source, Stage};
-use crate::imports::{hand_back, pin};
-use crate::judge::{Judge, Tally};
-use crate::model::{Allocation, Byte, Spot};
-use crate::ops::{Drive, Op, Setup, Tables};
+use super::acts::{Source, Stage};
+use super::imports::{hand_back, pin};
+use super::judge::{Judge, Tally};
+use super::model::{Allocation, Byte, Spot};
+use super::ops::{Drive, Op, Setup, Tables};
 
 const QUEUES: usize = 3;
 const MOST_BUFFERS: usize = 6;

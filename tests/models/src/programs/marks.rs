@@ -4,8 +4,8 @@
 use hetmem::sim::Access;
 use hetmem::{Contents, Error, Handle, Sharing, Side, ViewMut};
 
-use crate::acts::Stage;
-use crate::model::{Spot, known};
+use super::acts::Stage;
+use super::model::{Spot, known};
 
 impl<H: Handle> Stage<'_, H> {
     /// Writes all of `view` behind the memory's back while both sides are current, and marks it.

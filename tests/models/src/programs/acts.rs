@@ -5,9 +5,9 @@ use hetmem::{
     Busy, Destination, Error, Handle, Hint, Pod, Prefetcher, Queue, Sharing, Side, View, ViewMut,
 };
 
-use crate::judge::{Judge, run};
-use crate::model::{Spot, known};
-use crate::ops::{Act, At, Drive, Element, Guard, Part, Typed};
+use super::judge::{Judge, run};
+use super::model::{Spot, known};
+use super::ops::{Act, At, Drive, Element, Guard, Part, Typed};
 
 /// A span that an act may read besides its own.
 pub struct Source<'a, H: Handle> {

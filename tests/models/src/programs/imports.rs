@@ -5,8 +5,8 @@ use std::ptr::NonNull;
 
 use hetmem::{Buffer, Error, Flags, Foreign, Handle};
 
-use crate::judge::Judge;
-use crate::model::{Allocation, Spot, known};
+use super::judge::Judge;
+use super::model::{Allocation, Spot, known};
 
 /// Imports start at a fixed distance from a multiple of this, so that a seed repeats exactly.
 const ALIGN: usize = 256;

@@ -1,10 +1,10 @@
-//! Programs from a seed.
+//! Programs from dice.
 
-use fastrand::Rng;
 use hetmem::sim::Profile;
 use hetmem::{Advice, Contents, Destination, Intent, Side};
 
-use crate::ops::{Act, At, Drive, Element, Guard, Op, Part, Setup, Tables, Typed};
+use super::ops::{Act, At, Drive, Element, Guard, Op, Part, Setup, Tables, Typed};
+use crate::Dice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weather {
@@ -13,38 +13,49 @@ pub enum Weather {
     Loss,
 }
 
-pub fn program(profile: Profile, weather: Weather, pressed: bool, seed: u64) -> (Setup, Vec<Op>) {
-    let mut dice = Dice { rng: Rng::with_seed(seed), forgets: !seed.is_multiple_of(3), pressed };
-    let setup = dice.setup(profile, weather);
-    let mut ops = vec![dice.alloc(), dice.alloc()];
-    ops.extend((0..80).map(|_| dice.op()));
+const MOST_OPS: usize = 82;
+
+/// The program ends with the dice.
+pub fn program(
+    profile: Profile,
+    weather: Weather,
+    pressed: bool,
+    mut dice: Dice<'_>,
+) -> (Setup, Vec<Op>) {
+    let mut author = Author { forgets: !dice.one_in(3), dice, pressed };
+    let setup = author.setup(profile, weather);
+    let (doomed_op, doomed_call) = (author.dice.within(2..=39), author.dice.within(1..=19));
+    let mut ops = vec![author.alloc(), author.alloc()];
+    while ops.len() < MOST_OPS && !author.dice.is_spent() {
+        ops.push(author.op());
+    }
     if weather == Weather::Loss {
-        ops.insert(dice.rng.usize(2..40), Op::Lose(dice.rng.u8(1..20)));
+        ops.insert(ops.len().min(doomed_op), Op::Lose(doomed_call));
     }
     (setup, ops)
 }
 
-struct Dice {
-    rng: Rng,
+struct Author<'a> {
+    dice: Dice<'a>,
     forgets: bool,
     pressed: bool,
 }
 
-impl Dice {
+impl Author<'_> {
     fn one_in(&mut self, n: u8) -> bool {
-        self.rng.u8(..n) == 0
+        self.dice.one_in(n)
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.rng.usize(..choices.len())]
+        self.dice.pick(choices)
     }
 
     fn several<T>(&mut self, most: usize, mut make: impl FnMut(&mut Self) -> T) -> Vec<T> {
-        (0..self.rng.usize(1..=most)).map(|_| make(self)).collect()
+        (0..self.dice.within(1..=most)).map(|_| make(self)).collect()
     }
 
     fn index(&mut self) -> u8 {
-        self.rng.u8(..12)
+        self.dice.within(0..=11)
     }
 
     fn maybe_queue(&mut self) -> Option<u8> {
@@ -54,7 +65,7 @@ impl Dice {
     fn setup(&mut self, profile: Profile, weather: Weather) -> Setup {
         Setup {
             profiles: [profile, self.pick(&Profile::ALL)],
-            seed: self.rng.u64(..),
+            seed: self.dice.within(0..=u32::MAX).into(),
             tables: self.pick(&[
                 Tables::TwoRanges,
                 Tables::FourRanges,
@@ -82,10 +93,10 @@ impl Dice {
         use Intent::{DeviceOnly, Pinned, Plain, Unified};
         Op::Alloc {
             second_memory: self.one_in(8),
-            len: match self.rng.u8(..10) {
-                0 => self.rng.u16(..40),
+            len: match self.dice.below(10) {
+                0 => self.dice.within(0..=39),
                 1..5 => self.pick(&[1024, 1100, 2048]),
-                _ => self.rng.u16(..6000),
+                _ => self.dice.within(0..=5999),
             },
             intent: self.pick(&[Plain, Plain, Plain, Pinned, Unified, DeviceOnly]),
             zeroed: !self.one_in(3),
@@ -97,7 +108,7 @@ impl Dice {
     }
 
     fn op(&mut self) -> Op {
-        match self.rng.u8(..100) {
+        match self.dice.below(100) {
             0..7 => self.alloc(),
             7..13 => Op::Free(self.index()),
             13..15 => Op::SplitOff(self.index(), self.boundary()),
@@ -121,7 +132,7 @@ impl Dice {
     }
 
     fn act(&mut self, depth: u8) -> Act {
-        match self.rng.u8(..if depth < 3 { 100 } else { 84 }) {
+        match self.dice.below(if depth < 3 { 100 } else { 84 }) {
             0..21 => Act::Guard(self.guard()),
             21..27 => Act::Prefetch(self.part(), self.side(), self.maybe_queue()),
             27 => Act::Advise(
@@ -131,7 +142,7 @@ impl Dice {
             28..32 => Act::Readers(self.several(4, Self::guard)),
             32..40 => Act::Kernel {
                 output: self.guard(),
-                inputs: self.several(3, |dice| (dice.index(), dice.part())),
+                inputs: self.several(3, |author| (author.index(), author.part())),
             },
             40..45 => Act::CopyToSlice(self.part(), self.drive()),
             45..50 => Act::CopyFromSlice(self.part(), self.drive()),
@@ -156,9 +167,9 @@ impl Dice {
             84..89 => Act::Slice(self.part(), Box::new(self.act(depth + 1))),
             _ => Act::Split {
                 at: self.boundary(),
-                keep_left: self.rng.bool(),
+                keep_left: self.one_in(2),
                 kept: (!self.one_in(3)).then(|| self.guard()),
-                acts: self.several(3, |dice| dice.act(depth + 1)),
+                acts: self.several(3, |author| author.act(depth + 1)),
             },
         }
     }
@@ -181,7 +192,7 @@ impl Dice {
     }
 
     fn typed(&mut self) -> Typed {
-        match self.rng.u8(..6) {
+        match self.dice.below(6) {
             0 => Typed::Get,
             1 => Typed::Set,
             _ => Typed::Fill {
@@ -201,7 +212,7 @@ impl Dice {
     }
 
     fn drive(&mut self) -> Drive {
-        match self.rng.u8(..10) {
+        match self.dice.below(10) {
             0 | 1 => Drive::Poll,
             2 => Drive::Try,
             3 => Drive::Abandon(self.pick(&[1, 1, 2, 5, 40])),
@@ -210,23 +221,23 @@ impl Dice {
     }
 
     fn at(&mut self) -> At {
-        match self.rng.u8(..10) {
+        match self.dice.below(10) {
             0 => At(0, 0),
             1 => At(u16::MAX, 0),
-            _ => At(self.rng.u16(..), self.pick(&[0, 0, 0, 3, 5, 8])),
+            _ => At(self.dice.within(0..=u16::MAX), self.pick(&[0, 0, 0, 3, 5, 8])),
         }
     }
 
     /// Mostly a place where a split is allowed.
     fn boundary(&mut self) -> At {
-        At(self.rng.u16(..), self.pick(&[0, 5, 8, 8, 8, 8, 10]))
+        At(self.dice.within(0..=u16::MAX), self.pick(&[0, 5, 8, 8, 8, 8, 10]))
     }
 
     fn part(&mut self) -> Part {
         let start = self.at();
-        match self.rng.u8(..8) {
+        match self.dice.below(8) {
             0 => Part(At(0, 0), At(u16::MAX, 0)),
-            1 | 2 => Part(start, At(start.0.saturating_add(self.rng.u16(..6000)), start.1)),
+            1 | 2 => Part(start, At(start.0.saturating_add(self.dice.within(0..=5999)), start.1)),
             _ => Part(start, self.at()),
         }
     }

@@ -8,8 +8,8 @@ use hetmem::backend::FaultKind;
 use hetmem::sim::Sim;
 use hetmem::{Busy, Error, Operation, Pending, Result, Sharing, Side, Table};
 
-use crate::model::{Allocation, Byte, Spot, Unknowns};
-use crate::ops::{Drive, Setup, Tables};
+use super::model::{Allocation, Byte, Spot, Unknowns};
+use super::ops::{Drive, Setup, Tables};
 
 /// Far more polls than any operation needs.
 const ENDLESS: u32 = 20_000;
