@@ -15,6 +15,8 @@ mod buffer;
 mod bytes;
 mod coherence;
 mod error;
+#[cfg(test)]
+mod explore;
 mod list;
 mod memory;
 pub mod plan;
@@ -33,6 +35,9 @@ pub use buffer::{
 };
 pub use bytemuck::{self, Pod};
 pub use bytes::ByteSize;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use coherence::model::run_program as run_coherence_program;
 pub use coherence::{Sharing, Side};
 pub use error::{Busy, Cause, Error, Result, Shortage, Table};
 #[cfg(feature = "half")]

@@ -4,6 +4,8 @@
 //! [`Change`] that it needs; whoever carries that out calls [`Coherence::apply`] and asks again.
 //! The state is true after every change, so an access may fail or be abandoned at any point.
 
+#[cfg(any(test, fuzzing))]
+pub mod model;
 mod rules;
 mod runs;
 #[cfg(test)]
@@ -79,7 +81,7 @@ pub enum Mode {
 }
 
 /// What stays the same for a buffer's whole life.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub sharing: Sharing,
     pub granule: Align,
@@ -110,7 +112,7 @@ pub enum Plan {
 }
 
 /// The state of one buffer.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Coherence<L> {
     layout: Layout,
     /// The side that may touch exclusive memory.
@@ -282,13 +284,16 @@ impl<L: List<Run>> Coherence<L> {
         let covered = bytes.inward(granule, len);
         self.runs(bytes.outward(granule, len)).find_map(|(part, holding)| {
             rules::prepare(&self.layout, holding, side, true)?;
-            let harmless = match holding {
+            let may_replace = match holding {
                 _ if rules::prepare(&self.layout, holding, side, false).is_some() => false,
-                Holding::Unspecified => true,
-                Holding::Host | Holding::Device => discard && covered.covers(part),
-                _ => covered.covers(part),
+                Holding::Unspecified => return None,
+                Holding::Host | Holding::Device => discard,
+                _ => true,
             };
-            (!harmless).then_some(part.start)
+            match may_replace && covered.start <= part.start {
+                true => (covered.end < part.end).then_some(covered.end),
+                false => Some(part.start),
+            }
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::{Layout, Sharing, Side};
 
 /// Where the contents of a range are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Holding {
     /// Any bytes will do; the first side to look decides which.
     Unspecified,

@@ -8,7 +8,7 @@ use crate::bytes::Bytes;
 use crate::list::List;
 
 /// A range that starts where the previous one ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Run {
     end: usize,
     holding: Holding,
@@ -34,7 +34,7 @@ struct Edit {
     new: [Option<Run>; 3],
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Runs<L> {
     list: L,
     pins: u32,
@@ -216,5 +216,33 @@ impl<L: List<Run>> Runs<L> {
             edit.new[1] = Some(set);
         }
         edit
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_checker_names_each_corruption() {
+        let check = |corrupt: fn(&mut Runs<heapless::Vec<Run, 4>>)| {
+            let mut runs = Runs::EMPTY;
+            runs.reset(30, Holding::Zero);
+            runs.set(Bytes::new(8, 16), Holding::Both);
+            assert!(runs.pin(24));
+            corrupt(&mut runs);
+            runs.validate(30, Align::at_least(4))
+        };
+        assert_eq!(check(|_| {}), Ok(()));
+        let ends = Err("a buffer's ranges end where it does");
+        assert_eq!(check(|runs| runs.list[3].end = 32), ends);
+        assert_eq!(check(|runs| runs.list.clear()), ends);
+        let ordered = Err("a buffer's ranges are whole granules, in order");
+        assert_eq!(check(|runs| runs.list[0].end = 0), ordered);
+        assert_eq!(check(|runs| runs.list[0].end = 16), ordered);
+        assert_eq!(check(|runs| runs.list[0].end = 9), ordered);
+        let merged = Err("neighbouring ranges in one state are merged");
+        assert_eq!(check(|runs| runs.list[1].holding = Holding::Zero), merged);
+        assert_eq!(check(|runs| runs.pins = 0), Err("a buffer's splits are counted"));
     }
 }

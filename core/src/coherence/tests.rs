@@ -1,152 +1,125 @@
-//! The state machine against a model that keeps each side's bytes.
+//! The state machine against its model: in every state of a small buffer, on seeded programs, and
+//! on examples.
 
 use std::vec::Vec;
+use std::{format, println};
 
+use super::model::{BIRTHS, Birth, MODES, SIDES, Trial, run_program};
 use super::*;
+use crate::explore::{self, explore, ranges};
 
-const GRANULE: usize = 4;
 const LEN: usize = 38;
-const SHARINGS: [Sharing; 4] =
-    [Sharing::Coherent, Sharing::Maintained, Sharing::Mirrored, Sharing::Exclusive];
 
-/// A buffer whose steps are carried out at once. Maintained memory is modelled as a cache that
-/// holds every line, so that it needs the same care as a second copy.
-struct Machine<const SLOTS: usize> {
-    state: Coherence<heapless::Vec<Run, SLOTS>>,
-    copies: [Vec<u32>; 2],
-    steps: Vec<(Step, Bytes)>,
+fn buffer<const SLOTS: usize>(sharing: Sharing, birth: Birth) -> Trial<SLOTS> {
+    Trial::new(Layout { sharing, granule: Align::at_least(4), len: LEN, device_fills: true }, birth)
 }
 
-impl<const SLOTS: usize> Machine<SLOTS> {
-    fn new(sharing: Sharing, zeroed: bool) -> Self {
-        let mut state = Coherence::EMPTY;
-        let layout = Layout {
-            sharing,
-            granule: Align::at_least(GRANULE as u64),
-            len: LEN,
-            device_fills: true,
-        };
-        state.reset(layout, zeroed);
-        let junk = |junk| std::vec![junk; LEN];
-        Self { state, copies: [junk(u32::MAX), junk(u32::MAX - 1)], steps: Vec::new() }
+/// The steps that an access takes.
+fn access<const SLOTS: usize>(
+    trial: &mut Trial<SLOTS>,
+    side: Side,
+    mode: Mode,
+    bytes: Bytes,
+) -> Vec<(Step, Bytes)> {
+    let mut steps = Vec::new();
+    while let Plan::Prepare(change) = trial.advance(side, mode, bytes, false) {
+        steps.extend(change.step.map(|step| (step, change.bytes)));
     }
-
-    fn side(&mut self, side: Side, bytes: Bytes) -> &mut [u32] {
-        let two = matches!(self.state.layout.sharing, Sharing::Maintained | Sharing::Mirrored);
-        &mut self.copies[usize::from(two && side == Side::Device)][bytes.start..bytes.end]
-    }
-
-    fn access(&mut self, side: Side, mode: Mode, bytes: Bytes) -> &mut [u32] {
-        loop {
-            let plan = self.state.plan(side, mode, bytes);
-            let change = match plan {
-                Plan::Prepare(change) | Plan::Ready(Some(change)) => change,
-                Plan::Ready(None) => break,
-                Plan::WouldLose(_) | Plan::NoRoom => unreachable!("only marks are refused"),
-            };
-            self.carry_out(change);
-            self.state.apply(change);
-            assert_eq!(self.state.validate(), Ok(()));
-            if matches!(plan, Plan::Ready(_)) {
-                break;
-            }
-        }
-        assert!(self.state.holder().is_none_or(|holder| holder == side));
-        self.side(side, bytes)
-    }
-
-    fn carry_out(&mut self, Change { step, bytes, .. }: Change) {
-        let Some(step) = step else { return };
-        self.steps.push((step, bytes));
-        let (from, to) = match step {
-            Step::Upload | Step::Clean => (Side::Host, Side::Device),
-            Step::Download | Step::Invalidate => (Side::Device, Side::Host),
-            Step::ZeroHost => return self.side(Side::Host, bytes).fill(0),
-            Step::ZeroDevice => return self.side(Side::Device, bytes).fill(0),
-            Step::HandOver | Step::TakeBack => return,
-        };
-        let moved = self.side(from, bytes).to_vec();
-        self.side(to, bytes).copy_from_slice(&moved);
-    }
+    steps
 }
 
-fn random_program<const SLOTS: usize>(sharing: Sharing, seed: u64) {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    let zeroed = rng.bool();
-    let mut machine = Machine::<SLOTS>::new(sharing, zeroed);
-    let mut expected = std::vec![zeroed.then_some(0); LEN];
-    let mut scopes = std::vec![machine.state.whole()];
-    for stamp in 1..60 {
-        if rng.u8(..8) == 0 {
-            scopes = std::vec![machine.state.whole()];
-            machine.state.rejoin(scopes[0]);
-            let at = rng.usize(1..=LEN / GRANULE) * GRANULE;
-            if rng.bool() && machine.state.split(at) {
-                scopes = std::vec![Bytes::new(0, at), Bytes::new(at, LEN)];
-            }
-        }
-        let scope = scopes[rng.usize(..scopes.len())];
-        let start = rng.usize(scope.start..scope.end);
-        let bytes = Bytes::new(start, rng.usize(start + 1..=scope.end));
-        let side = [Side::Host, Side::Device][rng.usize(..2)];
-        let mode = [Mode::Read, Mode::Write, Mode::Overwrite][rng.usize(..3)];
+#[derive(Clone, Copy, Debug)]
+enum Move {
+    /// One plan of an access, so that the states in which a failure leaves it are reached too.
+    Advance(Side, Mode, Bytes),
+    Inspect(Bytes),
+    Split(usize),
+    Rejoin(Bytes),
+    Evict(Side),
+    Relocate,
+}
 
-        machine.steps.clear();
-        let seen = machine.access(side, mode, bytes);
-        for (seen, expected) in seen.iter_mut().zip(&mut expected[start..]) {
-            if mode != Mode::Overwrite {
-                assert_eq!(*seen, *expected.get_or_insert(*seen), "{sharing} seed {seed}");
-            }
-            if mode != Mode::Read {
-                (*seen, *expected) = (stamp, Some(stamp));
-            }
+fn moves<const SLOTS: usize>(trial: &Trial<SLOTS>) -> Vec<Move> {
+    let (borders, len) = (trial.borders(), trial.state.layout.len);
+    let mut moves = Vec::from([Move::Relocate]);
+    moves.extend(SIDES.map(Move::Evict));
+    moves.extend((2..len).step_by(2).map(Move::Split));
+    moves.extend(ranges(&borders).map(Move::Rejoin));
+    for bytes in ranges(&Vec::from_iter(0..=len)) {
+        moves.push(Move::Inspect(bytes));
+        if !borders.iter().any(|&border| bytes.start < border && border < bytes.end) {
+            moves.extend(
+                SIDES.iter().flat_map(|&side| MODES.map(|mode| Move::Advance(side, mode, bytes))),
+            );
         }
-        let reach =
-            if SLOTS > 12 { bytes.outward(Align::at_least(GRANULE as u64), LEN) } else { scope };
-        let is_handover = |step| matches!(step, Step::HandOver | Step::TakeBack);
-        assert!(
-            machine.steps.iter().all(|&(step, bytes)| is_handover(step) || reach.covers(bytes))
-        );
+    }
+    moves
+}
+
+fn explore_contents<const SLOTS: usize>(layout: Layout) {
+    let starts = BIRTHS.map(|birth| Trial::<SLOTS>::new(layout, birth));
+    let counts = explore(starts, moves, |trial, next| match next {
+        Move::Advance(side, mode, bytes) => _ = trial.advance(side, mode, bytes, false),
+        Move::Inspect(bytes) => {
+            trial.inspect(bytes);
+            trial.lend(false, bytes);
+            trial.lend(true, bytes);
+        }
+        Move::Split(at) => trial.split(at),
+        Move::Rejoin(scope) => trial.rejoin(scope),
+        Move::Evict(side) => _ = trial.evict(side),
+        Move::Relocate => trial.relocate(),
+    });
+    println!("contents, {}, table of {SLOTS}: {counts}", explore::describe(&layout));
+}
+
+#[test]
+fn every_state_of_a_small_buffer_keeps_its_contents_and_moves_the_least() {
+    // An odd length has a short last granule.
+    let lengths: &[usize] = if explore::is_full() { &[7, 8] } else { &[5] };
+    for layout in lengths.iter().flat_map(|&len| explore::layouts(len)) {
+        explore_contents::<1>(layout);
+        explore_contents::<2>(layout);
+        explore_contents::<3>(layout);
+        if explore::is_full() {
+            explore_contents::<4>(layout);
+        }
     }
 }
 
 #[test]
-fn every_read_sees_the_last_write_whatever_the_table_size() {
-    for sharing in SHARINGS {
-        for seed in 0..300 {
-            random_program::<1>(sharing, seed);
-            random_program::<2>(sharing, seed);
-            random_program::<4>(sharing, seed);
-            random_program::<16>(sharing, seed);
-        }
+fn seeded_programs_agree_with_the_model() {
+    for seed in 0..500 {
+        println!("seed {seed}");
+        let mut rng = fastrand::Rng::with_seed(seed);
+        run_program(&mut |count| rng.usize(..count));
     }
 }
 
 #[test]
 fn overwriting_fetches_only_partly_covered_granules() {
-    let mut machine = Machine::<8>::new(Sharing::Mirrored, false);
-    machine.access(Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
-    machine.access(Side::Host, Mode::Overwrite, Bytes::new(2, 21));
+    let mut trial = buffer::<8>(Sharing::Mirrored, Birth::Unspecified);
+    access(&mut trial, Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
     assert_eq!(
-        machine.steps,
+        access(&mut trial, Side::Host, Mode::Overwrite, Bytes::new(2, 21)),
         [(Step::Download, Bytes::new(0, 4)), (Step::Download, Bytes::new(20, 24))]
     );
 }
 
 #[test]
 fn a_full_table_widens_over_the_fewest_bytes() {
-    let mut machine = Machine::<2>::new(Sharing::Mirrored, false);
-    machine.access(Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
-    machine.access(Side::Host, Mode::Read, Bytes::new(28, 32));
-    assert_eq!(machine.steps, [(Step::Download, Bytes::new(28, LEN))]);
+    let mut trial = buffer::<2>(Sharing::Mirrored, Birth::Unspecified);
+    access(&mut trial, Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
+    let steps = access(&mut trial, Side::Host, Mode::Read, Bytes::new(28, 32));
+    assert_eq!(steps, [(Step::Download, Bytes::new(28, LEN))]);
 }
 
 #[test]
 fn a_mark_loses_newer_bytes_only_when_told_to_and_only_whole_granules() {
-    let mut machine = Machine::<8>::new(Sharing::Mirrored, true);
-    machine.access(Side::Device, Mode::Overwrite, Bytes::new(8, 16));
+    let mut trial = buffer::<8>(Sharing::Mirrored, Birth::Zeroed);
+    access(&mut trial, Side::Device, Mode::Overwrite, Bytes::new(8, 16));
     let mark = |discard, start, end| {
-        machine.state.plan(Side::Host, Mode::Mark { discard }, Bytes::new(start, end))
+        trial.state.plan(Side::Host, Mode::Mark { discard }, Bytes::new(start, end))
     };
     assert_eq!(mark(false, 0, 12), Plan::WouldLose(8));
     assert_eq!(mark(true, 8, 10), Plan::WouldLose(8));
@@ -157,18 +130,72 @@ fn a_mark_loses_newer_bytes_only_when_told_to_and_only_whole_granules() {
 
 #[test]
 fn a_mark_cannot_stand_in_for_cache_maintenance() {
-    let mut machine = Machine::<8>::new(Sharing::Maintained, true);
+    let mut trial = buffer::<8>(Sharing::Maintained, Birth::Zeroed);
     let (mark, bytes) = (Mode::Mark { discard: true }, Bytes::new(8, 16));
-    machine.access(Side::Host, Mode::Write, bytes);
-    assert_eq!(machine.state.plan(Side::Device, mark, bytes), Plan::WouldLose(8));
-    machine.access(Side::Device, Mode::Read, bytes);
-    assert!(matches!(machine.state.plan(Side::Device, mark, bytes), Plan::Ready(Some(_))));
+    access(&mut trial, Side::Host, Mode::Write, bytes);
+    assert_eq!(trial.state.plan(Side::Device, mark, bytes), Plan::WouldLose(8));
+    access(&mut trial, Side::Device, Mode::Read, bytes);
+    assert!(matches!(trial.state.plan(Side::Device, mark, bytes), Plan::Ready(Some(_))));
 }
 
 #[test]
 fn a_full_table_never_fetches_over_marked_bytes() {
-    let mut machine = Machine::<1>::new(Sharing::Mirrored, true);
-    machine.access(Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
-    let plan = machine.state.plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 16));
+    let mut trial = buffer::<1>(Sharing::Mirrored, Birth::Zeroed);
+    access(&mut trial, Side::Device, Mode::Overwrite, Bytes::new(0, LEN));
+    let plan = trial.state.plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 16));
     assert_eq!(plan, Plan::NoRoom);
+}
+
+#[test]
+fn a_refused_mark_names_a_byte_that_it_would_lose() {
+    let trial = buffer::<8>(Sharing::Mirrored, Birth::Imported(Side::Device));
+    let plan = trial.state.plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 18));
+    assert_eq!(plan, Plan::WouldLose(16));
+}
+
+#[test]
+fn an_empty_buffer_is_valid_and_has_no_runs() {
+    let mut state = buffer::<1>(Sharing::Mirrored, Birth::Zeroed).state;
+    state.reset(Layout { len: 0, ..state.layout }, true);
+    assert_eq!((state.validate(), state.runs(state.whole()).count()), (Ok(()), 0));
+}
+
+#[test]
+fn the_checker_knows_which_states_each_sharing_has() {
+    use Holding::*;
+
+    let all = [Unspecified, Zero, Both, Host, Device, ZeroUncached, ZeroOnHost, ZeroOnDevice];
+    for (sharing, impossible) in [
+        (Sharing::Coherent, &all[3..]),
+        (Sharing::Exclusive, &all[3..]),
+        (Sharing::Maintained, &[ZeroOnHost, ZeroOnDevice]),
+        (Sharing::Mirrored, &[ZeroUncached]),
+    ] {
+        let mut state = buffer::<2>(sharing, Birth::Zeroed).state;
+        for holding in all {
+            state.runs.set(Bytes::new(8, LEN), holding);
+            let broken = state.validate().err();
+            let rule = "a range is in a state that its sharing allows";
+            assert_eq!(
+                broken,
+                impossible.contains(&holding).then_some(rule),
+                "{sharing} {holding:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn sharings_and_sides_have_names_that_can_be_padded() {
+    let names = model::SHARINGS.map(|sharing| format!("{sharing:>10}"));
+    assert_eq!(names, ["  coherent", "maintained", "  mirrored", " exclusive"]);
+    assert_eq!(SIDES.map(|side| format!("{side:6}")), ["host  ", "device"]);
+}
+
+#[test]
+fn unwritten_zeros_are_zeros_wherever_they_are_due() {
+    use Holding::*;
+
+    assert!([Zero, ZeroUncached, ZeroOnHost, ZeroOnDevice].into_iter().all(Holding::is_zero));
+    assert!(![Unspecified, Host, Device, Both].into_iter().any(Holding::is_zero));
 }
