@@ -5,7 +5,6 @@ mod eviction;
 mod failures;
 mod handler;
 mod learning;
-mod threads;
 
 use hetmem::sim::{Profile, Sim};
 use hetmem::{Buffer, Config, Error, Memory, Moves, Options, Queue, Result};

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use hetmem::backend::{Backend, Device, Fault, FaultKind, Heap, Mark, Place, QueueId};
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Busy, Error, Memory, Result, Side};
+use hetmem::{Busy, Config, Error, Memory, Options, Result, Side};
 
 type Hook = Box<dyn FnMut() + Send>;
 
@@ -135,5 +135,32 @@ fn an_overlapping_copy_that_says_busy_has_moved_nothing() -> Result<()> {
     buffer.copy_from_slice(0, &[1, 2, 3, 4]).wait()?;
     assert_eq!(buffer.copy_within(..3, 1).try_now(), Err(Error::Busy(Busy::InFlight)));
     assert_eq!(buffer.to_vec()?, [1, 2, 3, 4]);
+    Ok(())
+}
+
+/// An executor that polls first the task that went to sleep last gives each the chance to take the
+/// room just before the other can use it.
+#[test]
+fn two_tasks_with_room_for_one_half_do_not_take_it_from_each_other_for_ever() -> Result<()> {
+    let sides = [Config::new().budget(256), Config::new().host_budget(256)];
+    for (config, side) in sides.into_iter().zip([Side::Device, Side::Host]) {
+        let sim = Sim::new(Profile::Discrete, 1).stepped();
+        let memory = Memory::with_config(sim.clone(), config);
+        let filled = (1..=3).map(|value| {
+            let mut buffer = memory.alloc_with::<u8>(256, Options::plain().movable())?;
+            buffer.write(..)?.fill(value);
+            buffer.synchronize().wait().map(|()| buffer)
+        });
+        let buffers = filled.collect::<Result<Vec<_>>>()?;
+        let before = memory.stats().moves.evictions;
+        let mut tasks: Vec<_> = buffers[..2].iter().map(|buffer| buffer.ensure_on(side)).collect();
+        for _ in 0..20 {
+            tasks.retain_mut(|task| task.poll().map(Result::unwrap).is_pending());
+            tasks.reverse();
+            sim.drain();
+        }
+        let evictions = memory.stats().moves.evictions - before;
+        assert_eq!((tasks.len(), evictions), (0, 2), "on the {side}");
+    }
     Ok(())
 }

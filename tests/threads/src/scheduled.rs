@@ -1,0 +1,123 @@
+//! A lock and a backend that hand control to the checker, so that it can run the real core.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::task::Waker;
+
+use hetmem::Lock;
+use hetmem::backend::{
+    Advise, Backend, Destination, Device, Fault, Foreign, Heap, Mark, Place, QueueId,
+};
+use hetmem::sim::Sim;
+use shuttle::thread;
+
+use crate::{below, switch};
+
+thread_local! {
+    /// All the threads of a schedule are coroutines of one real thread.
+    static LOCKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Lets other threads run before and after a step, which must not be taken under the lock.
+fn step<R>(body: impl FnOnce() -> R) -> R {
+    assert!(!LOCKED.get() || std::thread::panicking(), "the lock is held");
+    switch();
+    let result = body();
+    switch();
+    result
+}
+
+/// A lock that is held for one step of a schedule. It panics outside [`explore`](crate::explore).
+#[derive(Debug)]
+pub struct Turnstile(());
+
+// SAFETY: the checker runs one thread at a time, and changes threads only in `step`, which refuses
+// to while the lock is held.
+unsafe impl Lock for Turnstile {
+    const UNLOCKED: Self = Self(());
+
+    fn with<R>(&self, body: impl FnOnce() -> R) -> R {
+        step(|| {
+            LOCKED.set(true);
+            let result = body();
+            LOCKED.set(false);
+            result
+        })
+    }
+}
+
+/// A [stepped](Sim::stepped) simulator whose every call is a step, and whose device is scheduled
+/// like any thread.
+#[derive(Debug)]
+pub struct Scheduled(pub Sim);
+
+/// Passes calls on to the simulator, each as one step.
+macro_rules! steps {
+    ($(fn $name:ident($($arg:ident: $kind:ty),*) -> $result:ty;)*) => {$(
+        unsafe fn $name(&self, $($arg: $kind),*) -> $result {
+            // SAFETY: the caller's promises are passed on.
+            step(|| unsafe { self.0.$name($($arg),*) })
+        }
+    )*};
+}
+
+// SAFETY: every call goes to the simulator unchanged.
+unsafe impl Backend for Scheduled {
+    steps! {
+        fn allocate(heap: u8, size: u64) -> Result<Place, Fault>;
+        fn release(region: Place, size: u64) -> ();
+        fn import(foreign: &Foreign) -> Result<Place, Fault>;
+        fn release_import(region: Place, size: u64) -> ();
+        fn copy(queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault>;
+        fn fill(queue: QueueId, to: Place, len: u64, pattern: &[u8]) -> Result<(), Fault>;
+        fn clean(at: Place, len: u64) -> Result<(), Fault>;
+        fn invalidate(at: Place, len: u64) -> Result<(), Fault>;
+        fn hand_over(queue: QueueId, region: Place, size: u64) -> Result<(), Fault>;
+        fn take_back(region: Place, size: u64) -> Result<NonNull<u8>, Fault>;
+        fn migrate(queue: QueueId, at: Place, len: u64, to: Destination) -> Result<(), Fault>;
+        fn advise(at: Place, len: u64, change: Advise) -> Result<(), Fault>;
+        fn open_queue(queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault>;
+    }
+
+    fn device(&self) -> Device<'_> {
+        self.0.device()
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        self.0.heaps()
+    }
+
+    /// Most work runs as late as it can, and some when nobody has asked for it.
+    fn record(&self, queue: QueueId) -> Result<u64, Fault> {
+        let value = step(|| self.0.record(queue))?;
+        if below(4) == 0 {
+            self.wake_after(Mark { queue, value }, Waker::noop()).ok();
+        }
+        Ok(value)
+    }
+
+    fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
+        step(|| self.0.completed(queue))
+    }
+
+    fn wait(&self, mark: Mark) -> Result<(), Fault> {
+        step(|| self.0.wait(mark))
+    }
+
+    fn wake_after(&self, mark: Mark, waker: &Waker) -> Result<(), Fault> {
+        step(|| self.0.wake_after(mark, waker))?;
+        let device = self.0.clone();
+        thread::spawn(move || device.step());
+        Ok(())
+    }
+
+    fn order(&self, queue: QueueId, after: Mark) -> Result<(), Fault> {
+        step(|| self.0.order(queue, after))
+    }
+
+    fn pause(&self) {
+        thread::yield_now();
+    }
+}

@@ -1,0 +1,6 @@
+//! Threads and interrupts that share one memory.
+
+mod interleaving;
+mod locks;
+#[cfg(feature = "schedules")]
+mod schedules;

@@ -1,0 +1,8 @@
+//! The core under a checker that chooses the order of every spell under the lock and every call to
+//! the device. Each schedule also chooses its device, its tables and how each operation is driven.
+
+mod allocation;
+mod pressure;
+mod rig;
+mod sharing;
+mod tasks;
