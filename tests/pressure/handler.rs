@@ -64,7 +64,10 @@ fn the_handler_may_raise_the_budget_and_cannot_recurse_for_ever() -> Result<()> 
     assert_eq!(heard().len(), 2);
 
     let memory = rig.memory.clone();
-    let _heard = listen(&rig, move |_| assert_no_room(memory.alloc::<u8>(64 * KIB)));
+    let _heard = listen(&rig, move |_| {
+        memory.alloc::<u8>(KIB).unwrap();
+        assert_no_room(memory.alloc::<u8>(64 * KIB));
+    });
     assert_no_room(rig.memory.alloc::<u8>(64 * KIB));
     rig.memory.on_pressure(None)
 }

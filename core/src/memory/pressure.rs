@@ -23,6 +23,9 @@ pub enum Pressure {
 /// It runs with no lock held, in whichever thread allocated, dropped a buffer or changed the budget
 /// or the threshold. It may drop buffers and change the budget, and should not allocate. If it needs
 /// a mutex of the program's, that thread may hold it already: use `try_lock`.
+///
+/// `High` and `Normal` come in turn and one at a time: a crossing during such a call is told after
+/// it, by the same thread.
 #[derive(Clone)]
 pub struct PressureHandler(Function);
 

@@ -12,6 +12,11 @@ use crate::memory::{Request, Window};
 use crate::trace::Kind;
 use crate::{Flags, Options, Result, Side};
 
+/// Two accesses with room for one half could take it from each other for ever, each just before
+/// the other uses it. An access cannot reserve its half, since a task may be cancelled without a
+/// word. So evictions give way this many times after each of its steps.
+pub(super) const REPRIEVES: u8 = 16;
+
 /// What the engine does for an eviction before it asks again.
 #[derive(Clone, Copy, Debug)]
 pub enum Eviction {
@@ -60,6 +65,11 @@ impl<S: Build> Books<S> {
         record.uses.prune(&self.timelines);
         if let Some(work) = record.uses.all().first() {
             return Ok(Eviction::Settle(work.blocker(id)));
+        }
+        let reprieves = &mut record.recency.reprieves[side as usize];
+        if !record.seen[side as usize] && *reprieves > 0 {
+            *reprieves -= 1;
+            return Ok(Eviction::GiveWay);
         }
 
         record.coherence.forget(side);

@@ -33,8 +33,12 @@ pub struct Mobility<S: Build> {
     pub handler: Option<PressureHandler>,
     /// What the handler was last told of the threshold.
     pub pressed: bool,
+    /// Whether it is being told now. Whoever is doing that tells it of later crossings too.
+    pub telling: bool,
     /// How many calls of the handler are deciding whether an allocation fails.
     pub appeals: u8,
+    /// How many appeals have made no room. It wraps.
+    pub refusals: u8,
 }
 
 impl<S: Build> Vacant for Mobility<S> {
@@ -45,7 +49,9 @@ impl<S: Build> Vacant for Mobility<S> {
         budget: None,
         handler: None,
         pressed: false,
+        telling: false,
         appeals: 0,
+        refusals: 0,
     };
 }
 
@@ -56,10 +62,12 @@ pub struct Recency {
     visited: [u64; 2],
     /// The same, or its allocation or a prefetch if that is later.
     touched: [u64; 2],
+    /// How many more times an eviction gives way to an access that has yet to use its new half.
+    reprieves: [u8; 2],
 }
 
 impl Vacant for Recency {
-    const VACANT: Self = Self { visited: [0; 2], touched: [0; 2] };
+    const VACANT: Self = Self { visited: [0; 2], touched: [0; 2], reprieves: [0; 2] };
 }
 
 impl<S: Build> Record<S> {
@@ -106,6 +114,9 @@ impl<S: Build> Books<S> {
     ) -> Result<Option<Action>> {
         let Access { window, side, work, .. } = *access;
         let record = self.record(window.record);
+        if window.is_borrowed() {
+            record.recency.reprieves[side as usize] = eviction::REPRIEVES;
+        }
         if record.claimed {
             return Ok(Some(Action::GiveWay));
         }

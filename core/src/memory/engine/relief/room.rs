@@ -42,7 +42,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             }
         }
         Ok(self.has_eased(request, &shortage)
-            || (request.urgency == Urgency::Needed && self.appeal(shortage)))
+            || (request.urgency == Urgency::Needed
+                && (self.appeal(shortage) || self.has_eased(request, &shortage))))
     }
 
     /// Begins a move, or evicts a buffer.

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::super::Manager;
+use super::super::{Manager, OnDrop};
 use crate::backend::{Backend, Budget, Device};
 use crate::memory::books::Books;
 use crate::memory::storage::Built;
@@ -30,22 +30,23 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         }
     }
 
+    /// One caller tells at a time, or the handler could hear `Normal` before the `High` that it ends.
     #[cold]
     fn report_crossing(&self) {
         let device = self.backend.device();
-        let crossing = self.books.with(|books| {
+        let next = |books: &mut Books<Built<S, B>>| {
             let usage = self.usage(books, Budget::Device, &device);
             let pressed = usage.utilization() > books.pressure_threshold;
-            let crossed = core::mem::replace(&mut books.mobility.pressed, pressed) != pressed;
-            let pressure = if pressed { Pressure::High(usage) } else { Pressure::Normal(usage) };
-            books
-                .mobility
-                .handler
-                .as_ref()
-                .filter(|_| crossed)
-                .map(|handler| (handler.clone(), pressure))
-        });
-        crossing.inspect(|(handler, pressure)| handler.tell(*pressure));
+            let mobility = &mut *books.mobility;
+            let is_news = !mobility.telling && mobility.pressed != pressed;
+            let handler = mobility.handler.as_ref().filter(|_| is_news)?.clone();
+            (mobility.pressed, mobility.telling) = (pressed, true);
+            Some((handler, if pressed { Pressure::High(usage) } else { Pressure::Normal(usage) }))
+        };
+        while let Some((handler, pressure)) = self.books.with(next) {
+            let _told = OnDrop(|| self.books.with(|books| books.mobility.telling = false));
+            handler.tell(pressure);
+        }
     }
 
     /// Tells the handler that an allocation is about to fail. Returns whether it made room.
@@ -56,26 +57,35 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             let [device, host] =
                 [Budget::Device, Budget::Host].map(|budget| self.usage(books, budget, &device));
             let live = books.counts.allocations - books.counts.frees;
-            i128::from(device.total)
+            let room = i128::from(device.total)
                 - i128::from(device.used)
                 - i128::from(host.used)
-                - i128::from(live)
+                - i128::from(live);
+            (room, books.counts.frees, books.mobility.refusals)
         };
-        let heard = self.books.with(|books| {
-            let handler = books
-                .mobility
-                .handler
-                .as_ref()
-                .filter(|_| books.mobility.appeals < MOST_APPEALS)?
-                .clone();
-            books.mobility.appeals += 1;
-            Some((handler, standing(books)))
-        });
-        let Some((handler, before)) = heard else { return false };
-        let ending = super::super::OnDrop(|| self.books.with(|books| books.mobility.appeals -= 1));
-        handler.tell(Pressure::Exhausted(shortage));
-        drop(ending);
-        self.books.with(standing) > before
+        for _ in 0..MOST_APPEALS {
+            let heard = self.books.with(|books| {
+                let mobility = &mut *books.mobility;
+                let handler =
+                    mobility.handler.as_ref().filter(|_| mobility.appeals < MOST_APPEALS)?.clone();
+                mobility.appeals += 1;
+                Some((handler, standing(books)))
+            });
+            let Some((handler, (room, frees, refusals))) = heard else { return false };
+            let ending = OnDrop(|| self.books.with(|books| books.mobility.appeals -= 1));
+            handler.tell(Pressure::Exhausted(shortage));
+            drop(ending);
+            let (room_now, frees_now, refusals_now) = self.books.with(standing);
+            if room_now > room {
+                return true;
+            }
+            // Another thread may have taken what was freed, so it is asked for more until it has none.
+            if frees_now == frees || refusals_now != refusals {
+                break;
+            }
+        }
+        self.books.with(|books| books.mobility.refusals = books.mobility.refusals.wrapping_add(1));
+        false
     }
 
     fn usage(&self, books: &mut Books<Built<S, B>>, budget: Budget, device: &Device<'_>) -> Usage {
