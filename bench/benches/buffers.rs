@@ -94,7 +94,11 @@ fn guards(rounds: usize) {
     println!("A mutex, locked and unlocked: {mutex:.1} ns");
     for (name, &time) in ["read", "write", "device", "device_mut"].iter().zip(&times[1..]) {
         let guard = nanos_each(time);
-        report(&format!("  `{name}`, {guard:.1} ns, over that"), guard / mutex, Target::AtMost(5.0));
+        report(
+            &format!("  `{name}`, {guard:.1} ns, over that"),
+            guard / mutex,
+            Target::AtMost(5.0),
+        );
     }
 }
 
@@ -112,7 +116,10 @@ fn threads(rounds: usize) {
     let [one, two, apart] = best.map(nanos_each);
     println!("Allocate, fill and drop 64 KiB: {one:.0} ns on one thread");
     report("  two threads' throughput over one's", 2.0 * one / two, Target::AtLeast(1.7));
-    println!("  with a memory each, which is all that this machine allows: {:.2}", 2.0 * one / apart);
+    println!(
+        "  with a memory each, which is all that this machine allows: {:.2}",
+        2.0 * one / apart
+    );
 }
 
 /// The time from the first thread's start to the last one's end.
@@ -133,6 +140,7 @@ fn together(memories: &[&Memory]) -> Duration {
         let ended = running.into_iter().map(|thread| thread.join().expect("no thread panics"));
         ended.collect::<hetmem::Result<Vec<_>>>().expect("the CPU does not fail")
     });
-    let (began, ended) = spans.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).expect("a team");
+    let (began, ended) =
+        spans.into_iter().reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).expect("a team");
     ended - began
 }

@@ -79,6 +79,9 @@ unsafe impl Backend for Cpu {
         drop(unsafe { Box::from_raw(pages) });
     }
 
+    /// The device is the host, whose threads the memory's lock and Rust's borrows already order.
+    fn barrier(&self) {}
+
     unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
         let at_address = |address| {
             NonNull::new(ptr::with_exposed_provenance_mut(usize::try_from(address).ok()?))

@@ -40,6 +40,7 @@ pub(super) struct Opening {
 }
 
 impl Opening {
+    #[inline]
     pub fn new<H: Handle>(
         handle: &H,
         window: Window,
@@ -48,16 +49,22 @@ impl Opening {
         patience: Patience,
     ) -> Result<Self> {
         let queue = queue.id_in(handle)?;
+        if let Some((place, ticket)) = engine(handle).open_guard(&window, mode, queue) {
+            return Ok(Self { queue, place, ticket: Some(ticket) });
+        }
         let grant =
             engine(handle).acquire(&Access::device(window, mode, queue, Work::Guard), patience)?;
         Ok(Self { queue, place: grant.place, ticket: grant.ticket })
     }
 
+    #[inline]
     pub fn close<H: Handle>(&mut self, handle: &H) -> Result<Mark> {
-        match self.ticket.take() {
-            None => Ok(Mark { queue: self.queue, value: 0 }),
-            ticket => engine(handle).fence(self.queue, &[ticket]),
+        if self.ticket.is_none() {
+            return Ok(Mark { queue: self.queue, value: 0 });
         }
+        let mark = engine(handle).fence(self.queue, core::slice::from_ref(&self.ticket));
+        self.ticket = None;
+        mark
     }
 }
 
@@ -68,15 +75,17 @@ impl<T: Pod, K: Hold> Span<T, K> {
     ///
     /// Blocks only where the device cannot order its queues, the host must write zeros first, or
     /// the buffer is [movable](crate::Options::movable) and room must be made for it or the next.
+    #[inline]
     pub fn device<'a>(
         &'a self,
         range: impl RangeBounds<usize>,
         queue: &'a Queue<impl Handle>,
     ) -> Result<DeviceRef<'a, T, K::Handle>> {
-        self.map_device(range, queue).wait()
+        DeviceGuard::open(self.memory(), self.select(range)?, Mode::Read, queue, Patience::Block)
     }
 
     /// [`device`](Self::device), as an operation that can be polled or tried.
+    #[inline]
     pub fn map_device<'a>(
         &'a self,
         range: impl RangeBounds<usize>,
@@ -92,26 +101,31 @@ impl<T: Pod, K: Hold> Span<T, K> {
 impl<T: Pod, K: HoldMut> Span<T, K> {
     /// Like [`device`](Self::device), for work that may also write. It follows other queues'
     /// reads as well.
+    #[inline]
     pub fn device_mut<'a>(
         &'a mut self,
         range: impl RangeBounds<usize>,
         queue: &'a Queue<impl Handle>,
     ) -> Result<DeviceMut<'a, T, K::Handle>> {
-        self.map_device_mut(range, Contents::Keep, queue).wait()
+        let selected = self.select_mut(range)?;
+        DeviceGuard::open(self.memory(), selected, Mode::Write, queue, Patience::Block)
     }
 
     /// Like [`device_mut`](Self::device_mut), for a range whose old contents are not needed: see
     /// [`Contents::Discard`].
+    #[inline]
     pub fn device_overwrite<'a>(
         &'a mut self,
         range: impl RangeBounds<usize>,
         queue: &'a Queue<impl Handle>,
     ) -> Result<DeviceMut<'a, T, K::Handle>> {
-        self.map_device_mut(range, Contents::Discard, queue).wait()
+        let selected = self.select_mut(range)?;
+        DeviceGuard::open(self.memory(), selected, Mode::Overwrite, queue, Patience::Block)
     }
 
     /// [`device_mut`](Self::device_mut) or [`device_overwrite`](Self::device_overwrite), as an
     /// operation that can be polled or tried.
+    #[inline]
     pub fn map_device_mut<'a>(
         &'a mut self,
         range: impl RangeBounds<usize>,
@@ -127,6 +141,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 }
 
 impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
+    #[inline]
     pub(super) fn open(
         handle: &'a H,
         (window, len): (Window, usize),
@@ -183,6 +198,7 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
 }
 
 impl<T, H: Handle, const WRITES: bool> Drop for DeviceGuard<'_, T, H, WRITES> {
+    #[inline]
     fn drop(&mut self) {
         // On failure the range stays open, as if the guard had been forgotten.
         _ = self.opening.close(self.handle);

@@ -244,10 +244,13 @@ pub(super) fn allocate<T: Pod, H: Handle>(
     let element = size_of::<T>();
     let bytes = (len as u64).checked_mul(element as u64).ok_or(Error::Overflow { len, element })?;
     options.align = options.align.max(Align::of::<T>());
-    let request = Request::user(bytes, options);
-    let record = match queue {
-        Some(queue) => engine(&handle).allocate_on(&request, queue),
-        None => engine(&handle).allocate(&request, patience),
-    }?;
+    let engine = engine(&handle);
+    let basics = options.basics().filter(|_| !patience.is_now());
+    let warm = basics.and_then(|basics| engine.allocate_at_once(bytes, basics, queue.is_some()));
+    let record = match (warm, queue) {
+        (Some(record), _) => record,
+        (None, Some(queue)) => engine.allocate_on(&Request::user(bytes, options), queue)?,
+        (None, None) => engine.allocate(&Request::user(bytes, options), patience)?,
+    };
     Ok(Buffer::adopt(handle, record, len))
 }

@@ -33,7 +33,7 @@ impl<T: Pod, K: Hold> Span<T, K> {
     /// A slice of a range. Blocks for the device's writes to it, and downloads what is stale.
     #[inline]
     pub fn read(&self, range: impl RangeBounds<usize>) -> Result<HostRef<'_, T, K::Handle>> {
-        self.map(range).wait()
+        HostRef::new(self.memory(), self.select(range)?, Mode::Read, Patience::Block)
     }
 
     /// [`read`](Self::read), as an operation that can be polled or tried.
@@ -54,7 +54,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     /// what is stale.
     #[inline]
     pub fn write(&mut self, range: impl RangeBounds<usize>) -> Result<HostMut<'_, T, K::Handle>> {
-        self.map_mut(range, Contents::Keep).wait()
+        let selected = self.select_mut(range)?;
+        HostMut::new(self.memory(), selected, Contents::Keep, Patience::Block)
     }
 
     /// Like [`write`](Self::write), for a range whose old contents are not needed: see
@@ -64,7 +65,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         &mut self,
         range: impl RangeBounds<usize>,
     ) -> Result<HostMut<'_, T, K::Handle>> {
-        self.map_mut(range, Contents::Discard).wait()
+        let selected = self.select_mut(range)?;
+        HostMut::new(self.memory(), selected, Contents::Discard, Patience::Block)
     }
 
     /// [`write`](Self::write) or [`overwrite`](Self::overwrite), as an operation that can be

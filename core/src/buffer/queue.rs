@@ -5,7 +5,7 @@ use core::any::Any;
 use super::pending::pending;
 use super::{Handle, Operation, Pending};
 use crate::backend::{Mark, QueueId};
-use crate::memory::{Inspect, Patience, Queues, engine};
+use crate::memory::{Inspect, Patience, Queues, engine, is_same_memory};
 use crate::{Error, Memory, Result};
 
 /// An in-order stream of device work: a CUDA stream, an OpenCL queue, a DMA channel.
@@ -75,7 +75,7 @@ impl<H: Handle> Queue<H> {
     /// Its name, if it is a queue of the same memory as `handle`.
     #[inline]
     pub(super) fn id_in<G: Handle>(&self, handle: &G) -> Result<QueueId> {
-        let same = engine(handle).identity() == engine(&self.handle).identity();
+        let same = is_same_memory(handle, &self.handle);
         same.then_some(self.id).ok_or(Error::OtherMemory)
     }
 }

@@ -177,7 +177,7 @@ impl<L: List<Run>> Coherence<L> {
         }
 
         let then = rules::after_write(sharing, side);
-        if self.runs.all(touched, then) {
+        if self.runs.covering(touched) == Some(then) {
             return Plan::Ready(None);
         }
         // A full table widens the write, and the extra bytes are kept like any others.
@@ -209,12 +209,25 @@ impl<L: List<Run>> Coherence<L> {
         }
     }
 
-    /// Whether one run covers `bytes`, and the host can use it with no change. Quicker than a plan.
+    /// Whether one run covers `bytes`, and `side` can use it with no change. Quicker than a plan.
+    #[inline(always)]
+    pub fn is_ready(&self, side: Side, mode: Mode, bytes: Bytes) -> bool {
+        let written = rules::after_write(self.layout.sharing, side);
+        let suits =
+            |holding| holding == written || (mode == Mode::Read && holding == Holding::Both);
+        self.layout.sharing != Sharing::Exclusive && self.runs.covering(bytes).is_some_and(suits)
+    }
+
+    /// Begins an access that overwrites the whole buffer, where that takes no step. Returns whether
+    /// this is one.
     #[inline]
-    pub fn is_ready_on_host(&self, writes: bool, bytes: Bytes) -> bool {
-        let written = rules::after_write(self.layout.sharing, Side::Host);
-        self.layout.sharing != Sharing::Exclusive
-            && (self.runs.all(bytes, written) || (!writes && self.runs.all(bytes, Holding::Both)))
+    pub fn replace_at_once(&mut self, side: Side, mode: Mode, bytes: Bytes) -> bool {
+        let stepless = matches!(self.layout.sharing, Sharing::Coherent | Sharing::Mirrored);
+        let replaces = stepless && mode == Mode::Overwrite && bytes == self.whole();
+        if replaces {
+            self.assume_written_by(side);
+        }
+        replaces
     }
 
     /// Records a change that the latest plan named.

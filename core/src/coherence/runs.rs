@@ -61,11 +61,11 @@ impl<L: List<Run>> Runs<L> {
         })
     }
 
-    /// Whether one run of `holding` covers `bytes`.
+    /// What `bytes` holds, if one run covers it.
     #[inline]
-    pub fn all(&self, bytes: Bytes, holding: Holding) -> bool {
-        let run = self.list.get(self.index_of(bytes.start));
-        run.is_some_and(|run| run.holding == holding && bytes.end <= run.end)
+    pub fn covering(&self, bytes: Bytes) -> Option<Holding> {
+        let run = self.list.get(self.index_of(bytes.start))?;
+        (bytes.end <= run.end).then_some(run.holding)
     }
 
     /// The least widening of `bytes` that can be set to `holding` in the slots that are left.

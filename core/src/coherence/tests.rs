@@ -62,8 +62,9 @@ fn explore_contents<const SLOTS: usize>(layout: Layout) {
         Move::Advance(side, mode, bytes) => _ = trial.advance(side, mode, bytes, false),
         Move::Inspect(bytes) => {
             trial.inspect(bytes);
-            trial.lend(false, bytes);
-            trial.lend(true, bytes);
+            for side in SIDES {
+                MODES.iter().for_each(|&mode| trial.check_shortcuts(side, mode, bytes));
+            }
         }
         Move::Split(at) => trial.split(at),
         Move::Rejoin(scope) => trial.rejoin(scope),

@@ -20,6 +20,11 @@ pub fn engine<H: Backed>(handle: &H) -> &(impl Engine + ?Sized) {
     handle.engine(Private(()))
 }
 
+#[inline]
+pub fn is_same_memory(a: &impl Backed, b: &impl Backed) -> bool {
+    core::ptr::addr_eq(engine(a), engine(b))
+}
+
 impl<B: Backend, L: Lock, S: Storage> Backed for &Manager<B, L, S> {
     #[inline]
     fn engine(&self, _: Private) -> &(impl Engine + ?Sized) {
@@ -59,9 +64,9 @@ impl Memory {
         Self::with_config(backend, super::Config::new())
     }
 
-    /// A memory on `backend`, with the standard mutex and tables that grow.
+    /// A memory on `backend`, with tables that grow, and a lock that spins briefly and then sleeps.
     pub fn with_config(backend: impl Backend + Send + Sync, config: super::Config) -> Self {
-        Manager::<_, super::StdLock, super::Growable>::new(backend, config).into()
+        Manager::<_, super::lock::BriefLock, super::Growable>::new(backend, config).into()
     }
 }
 
@@ -91,7 +96,7 @@ where
 /// Clones of one memory are equal.
 impl PartialEq for Memory {
     fn eq(&self, other: &Self) -> bool {
-        engine(self).identity() == engine(other).identity()
+        is_same_memory(self, other)
     }
 }
 

@@ -37,9 +37,20 @@ impl<'a, H: Backed> Lease<'a, H> {
         work: Work<'_>,
         patience: Patience,
     ) -> Result<Self> {
-        if let Some(start) = engine(handle).lend(&window, mode != Mode::Read) {
+        if let Some(start) = engine(handle).lend(&window, mode) {
             return Ok(Self { start, len: window.len(), holder: None });
         }
+        Self::acquire(handle, window, mode, work, patience)
+    }
+
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    fn acquire(
+        handle: &'a H,
+        window: Window,
+        mode: Mode,
+        work: Work<'_>,
+        patience: Patience,
+    ) -> Result<Self> {
         let grant = engine(handle).acquire(&Access::host(window, mode, work), patience)?;
         let holder = grant.leased.then_some((handle, window.record));
         let lease = Self {

@@ -82,6 +82,48 @@ unsafe impl Lock for StdLock {
     }
 }
 
+/// The lock of a desktop [`Memory`](crate::Memory). Spells are so short that a waiter seldom needs
+/// to sleep, so it wakes itself, and unlocking is a plain store: half the cost of a mutex.
+#[cfg(feature = "std")]
+#[derive(Debug)]
+// Waiters read this cache line, so nothing else is on it or on its prefetched twin.
+#[repr(align(128))]
+pub struct BriefLock(spin::mutex::SpinMutex<()>);
+
+#[cfg(feature = "std")]
+impl BriefLock {
+    #[cold]
+    fn contend(&self) -> spin::mutex::SpinMutexGuard<'_, ()> {
+        let mut tries = 0u32;
+        loop {
+            match tries {
+                ..200 => core::hint::spin_loop(),
+                200..210 => std::thread::yield_now(),
+                // Only sleeping lets a holder of lower priority run.
+                _ => std::thread::sleep(core::time::Duration::from_micros(20)),
+            }
+            if !self.0.is_locked()
+                && let Some(held) = self.0.try_lock()
+            {
+                return held;
+            }
+            tries = tries.saturating_add(1);
+        }
+    }
+}
+
+// SAFETY: `body` runs while a mutex is held.
+#[cfg(feature = "std")]
+unsafe impl Lock for BriefLock {
+    const UNLOCKED: Self = Self(spin::mutex::SpinMutex::new(()));
+
+    #[inline(always)]
+    fn with<R>(&self, body: impl FnOnce() -> R) -> R {
+        let _held = self.0.try_lock().unwrap_or_else(|| self.contend());
+        body()
+    }
+}
+
 /// A value behind a [`Lock`].
 pub struct Locked<L, T> {
     lock: L,

@@ -28,7 +28,7 @@ pub(crate) use engine::{
     Acquire, Allocate, Hints, Imports, Inspect, Queues, Recording, Relief, Tenants, Until,
 };
 pub use handle::Memory;
-pub(crate) use handle::{Backed, engine};
+pub(crate) use handle::{Backed, engine, is_same_memory};
 pub use info::{BufferId, Info, State};
 pub(crate) use lease::Lease;
 pub(crate) use lock::Locked;

@@ -102,8 +102,18 @@ impl Options {
         self
     }
 
-    /// The best heap that is not yet in the bit set `tried`.
+    /// These options, if they ask for no flag, no heap and no address.
     #[inline]
+    pub(crate) fn basics(&self) -> Option<Basics> {
+        let basics = Basics { intent: self.intent, align: self.align, zeroed: self.zeroed };
+        let asks_more = !(self.required | self.preferred).is_empty()
+            || self.heap.is_some()
+            || self.last_address != u64::MAX;
+        (!asks_more).then_some(basics)
+    }
+
+    /// The best heap that is not yet in the bit set `tried`.
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn best_heap(&self, heaps: &[Heap], tried: u16) -> Option<u8> {
         let mut best = None;
         for (index, heap) in (0..16).zip(heaps) {
@@ -162,6 +172,21 @@ impl Options {
         } else {
             None
         }
+    }
+}
+
+/// The options that most allocations stop at. They fit in a register.
+#[derive(Clone, Copy, Debug)]
+pub struct Basics {
+    intent: Intent,
+    align: Align,
+    zeroed: bool,
+}
+
+impl Basics {
+    #[inline]
+    pub fn options(self) -> Options {
+        Options { align: self.align, zeroed: self.zeroed, ..Options::new(self.intent) }
     }
 }
 

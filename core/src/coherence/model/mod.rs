@@ -130,17 +130,30 @@ impl<const SLOTS: usize> Trial<SLOTS> {
         assert!(self.state.runs(bytes).eq(expected), "the runs in {bytes:?} of {self:?}");
     }
 
-    /// Checks the host's short way to some bytes.
-    pub fn lend(&self, writes: bool, bytes: Bytes) {
+    /// Checks the short ways to some bytes against the long one.
+    pub fn check_shortcuts(&self, side: Side, mode: Mode, bytes: Bytes) {
+        if matches!(mode, Mode::Mark { .. }) {
+            return;
+        }
         let (copies, touched) = (self.copies, self.touched(bytes));
         let is_one_run = (copies.ends() & self.reach(touched)).len() == 1;
-        let is_written = copies.written(Side::Host, touched) == copies;
+        let is_written = copies.written(side, touched) == copies;
         let is_shared = (copies.current(Side::Host) & copies.current(Side::Device)).covers(touched);
-        let expected =
-            copies.holder.is_none() && is_one_run && (is_written || (is_shared && !writes));
-        assert_eq!(self.state.is_ready_on_host(writes, bytes), expected);
-        let mode = if writes { Mode::Write } else { Mode::Read };
-        assert!(!expected || self.state.plan(Side::Host, mode, bytes) == Plan::Ready(None));
+        let is_ready = copies.holder.is_none()
+            && is_one_run
+            && (is_written || (is_shared && mode == Mode::Read));
+        assert_eq!(self.state.is_ready(side, mode, bytes), is_ready);
+        assert!(!is_ready || self.state.plan(side, mode, bytes) == Plan::Ready(None));
+
+        let (mut short, mut long) = (self.clone(), self.clone());
+        let stepless = copies.holder.is_none() && self.state.layout.sharing != Sharing::Maintained;
+        let replaces = stepless && mode == Mode::Overwrite && bytes == self.state.whole();
+        assert_eq!(short.state.replace_at_once(side, mode, bytes), replaces);
+        if replaces {
+            long.rejoin(bytes);
+            assert!(matches!(long.advance(side, mode, bytes, false), Plan::Ready(_)));
+        }
+        assert_eq!(short.state, long.state);
     }
 
     /// Splits at a multiple of the granule strictly inside the buffer.

@@ -152,28 +152,6 @@ impl<S: Build> Books<S> {
         }
     }
 
-    /// Begins a host access at once, if [`decide`](Self::decide) would have nothing to do for it.
-    #[inline]
-    pub fn lend(&mut self, window: &Window, writes: bool) -> Option<NonNull<u8>> {
-        self.alive().ok()?;
-        let record = self.record(window.record);
-        let is_special =
-            record.is_movable() || record.migrates || record.intent == Intent::DeviceOnly;
-        let is_busy = record.claimed
-            || record.transferred
-            || !record.uses.all().is_empty()
-            || !record.prefetched.is_empty();
-        if is_special
-            || is_busy
-            || window.bytes.is_empty()
-            || !record.coherence.is_ready_on_host(writes, window.bytes)
-        {
-            return None;
-        }
-        (record.seen[Side::Host as usize], record.last_side) = (true, Side::Host);
-        self.place_of(window.record, Side::Host, window.bytes.start).host
-    }
-
     /// Ends the claim. `outcome` is absent if the step or work failed, and holds any new host pointer.
     pub fn finish(
         &mut self,

@@ -95,7 +95,7 @@ impl Chain {
     pub const EMPTY: Self = Self { first: None, last: None, len: 0 };
 
     #[inline]
-    fn push_front<S: Build>(&mut self, records: &mut [Record<S>], id: RecordId) {
+    pub(super) fn push_front<S: Build>(&mut self, records: &mut [Record<S>], id: RecordId) {
         records[id.index()].next = self.first.replace(id);
         self.last.get_or_insert(id);
         self.len += 1;
@@ -216,7 +216,7 @@ impl<S: Build> Books<S> {
 
     /// Gives up one owner's part, and frees the buffer if that was the last. If something must be
     /// done first, this changes no ownership and says what.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(never))]
     pub fn disown(&mut self, id: RecordId) -> Option<Parting> {
         let record = self.record(id);
         if record.parts > 1 {
@@ -281,8 +281,12 @@ impl<S: Build> Books<S> {
         self.records[id.index()].uses.all().first().map(|work| work.blocker(id))
     }
 
-    #[inline]
-    fn place(&mut self, need: &Need<'_>, dedicated: Option<Site>) -> Result<RecordId, Miss> {
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn place(
+        &mut self,
+        need: &Need<'_>,
+        dedicated: Option<Site>,
+    ) -> Result<RecordId, Miss> {
         if !self.has_spare_record() {
             return Err(Miss::Slots(Table::Buffers));
         }
@@ -305,7 +309,7 @@ impl<S: Build> Books<S> {
     }
 
     /// Makes the record of a new buffer, for which there is room.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn enter(&mut self, need: &Need<'_>, site: Option<Site>) -> RecordId {
         let id =
             self.vacant.take_after(&mut self.records, None).unwrap_or_else(|| self.add_record());
@@ -322,7 +326,7 @@ impl<S: Build> Books<S> {
         RecordId(self.records.len() as u32 - 1)
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn begin(&mut self, id: RecordId, need: &Need<'_>) {
         self.serial += 1;
         self.counts.allocations += u64::from(need.counted);

@@ -8,6 +8,7 @@ mod mobility;
 mod prefetches;
 mod record;
 mod regions;
+mod shortcuts;
 mod tenants;
 mod timelines;
 mod uses;

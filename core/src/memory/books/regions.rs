@@ -89,7 +89,7 @@ impl<S: Build> Vacant for HeapPool<S> {
 
 impl<S: Build> HeapPool<S> {
     /// Runs a call that may need slots, adding some if it does and they can be added.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn with_slots<R>(
         &mut self,
         call: impl Fn(&mut Placer, &mut [pool::Slot]) -> Result<R, PoolError>,
@@ -221,7 +221,7 @@ impl<S: Build> Regions<S> {
     }
 
     /// Takes a block from a heap's pool.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub fn take(&mut self, need: &Need<'_>) -> Result<Site, Miss> {
         let pool = self
             .pools
@@ -490,7 +490,7 @@ impl<S: Build> Regions<S> {
         if placed == pooled { Ok(()) } else { Err("every block in a pool belongs to a buffer") }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn region(&mut self, site: &Site) -> &mut Region {
         self.table[usize::from(site.region)].as_mut().expect("a region outlives its blocks")
     }

@@ -8,14 +8,16 @@ use crate::backend::{Backend, Lacks, Place, QueueId};
 use crate::coherence::{Mode, Step};
 use crate::memory::access::{Grant, Urgency};
 use crate::memory::books::{Action, Blocker, Progress};
-use crate::memory::{Access, Patience, RecordId, Request, Window, Work};
+use crate::memory::{Access, Patience, RecordId, Request, Ticket, Window, Work};
 use crate::{Busy, Error, Lock, Result, Side, Storage, Table};
 
 pub trait Acquire {
     /// Begins an access. After `Busy` or any other error the books are true, and it may be retried.
     fn acquire(&self, access: &Access<'_>, patience: Patience) -> Result<Grant>;
     /// The short way for a host access to bytes that are current and idle. It needs no lease.
-    fn lend(&self, window: &Window, writes: bool) -> Option<NonNull<u8>>;
+    fn lend(&self, window: &Window, mode: Mode) -> Option<NonNull<u8>>;
+    /// The short way to open a guard on bytes that are current, and that no other queue is using.
+    fn open_guard(&self, window: &Window, mode: Mode, queue: QueueId) -> Option<(Place, Ticket)>;
     /// The host has finished with a leased slice.
     fn end_lease(&self, record: RecordId);
     /// Prepares a split of a uniquely borrowed window at byte `at` of the buffer, strictly inside it.
@@ -58,11 +60,16 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
     }
 
     #[inline]
-    fn lend(&self, window: &Window, writes: bool) -> Option<NonNull<u8>> {
-        // Where all heaps are fixed, flash is dearer than time.
-        Self::has(Lacks::GROWTH)
-            .then(|| self.books.with(|books| books.lend(window, writes)))
-            .flatten()
+    fn lend(&self, window: &Window, mode: Mode) -> Option<NonNull<u8>> {
+        Self::takes_shortcuts().then(|| self.books.with(|books| books.lend(window, mode)))?
+    }
+
+    #[inline]
+    fn open_guard(&self, window: &Window, mode: Mode, queue: QueueId) -> Option<(Place, Ticket)> {
+        let open = || self.books.with(|books| books.open_guard(window, mode, queue));
+        let (place, ticket) = Self::takes_shortcuts().then(open)??;
+        self.backend.barrier();
+        Some((place, Ticket { due: self.backend.guard_opened(queue), ..ticket }))
     }
 
     fn end_lease(&self, record: RecordId) {

@@ -5,13 +5,16 @@ use crate::backend::{Backend, Budget, Fault, FaultKind, Lacks, QueueId};
 use crate::bytes::MAX_LEN;
 use crate::coherence::Layout;
 use crate::memory::access::Purpose;
-use crate::memory::books::{Blocker, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Parting};
+use crate::memory::books::{Blocker, Books, Growth, MAX_ALIGN, MAX_REGION, Miss, Need, Parting};
+use crate::memory::options::Basics;
 use crate::memory::storage::Built;
 use crate::memory::{Patience, RecordId, Request};
 use crate::{Busy, Error, Lock, Result, Sharing, Side, Storage};
 
 pub trait Allocate {
     fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId>;
+    /// The short way for the user's allocation from a warm pool. An `heir` would take a pending block.
+    fn allocate_at_once(&self, len: u64, basics: Basics, heir: bool) -> Option<RecordId>;
     /// Blocks, unless it can take a block whose free is pending for `queue`.
     fn allocate_on(&self, request: &Request, queue: QueueId) -> Result<RecordId>;
     /// Gives up one owner's part of a buffer; the last frees it. Never waits.
@@ -30,6 +33,21 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
             self.notice_pressure();
         }
         Ok(id)
+    }
+
+    #[inline]
+    fn allocate_at_once(&self, len: u64, basics: Basics, heir: bool) -> Option<RecordId> {
+        if !Self::takes_shortcuts() {
+            return None;
+        }
+        let request = Request::user(len, basics.options());
+        let need = self.need(&request, self.next_heap(&request, 0)?).ok()?;
+        if need.align > need.heap.align {
+            return None;
+        }
+        let id = self.books.with(move |books| books.allocate_at_once(&need, heir))?;
+        self.notice_pressure();
+        Some(id)
     }
 
     fn allocate_on(&self, request: &Request, queue: QueueId) -> Result<RecordId> {
@@ -86,14 +104,29 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Frees without a word to the pressure handler.
     #[inline]
     pub(super) fn free_quietly(&self, record: RecordId) {
-        while let Some(parting) = self.books.with(|books| books.disown(record)) {
-            match parting {
-                Parting::ClearAdvice(at, len) => self.clear_advice(at, len),
-                Parting::Fence(ticket)
-                    if self.settle(Blocker::Open(ticket), Patience::Now).is_ok() => {}
+        let disown = |books: &mut Books<Built<S, B>>| match Self::takes_shortcuts()
+            && books.free_at_once(record)
+        {
+            true => None,
+            false => books.disown(record),
+        };
+        while let Some(parting) = self.books.with(disown) {
+            if !self.see_to(parting) {
                 // It stays pending until a fence can be recorded, or for ever.
-                Parting::Fence(_) => return self.books.with(|books| books.free(record)),
+                return self.books.with(|books| books.free(record));
             }
+        }
+    }
+
+    /// Does what must come before a free. Returns whether it could.
+    #[cold]
+    fn see_to(&self, parting: Parting) -> bool {
+        match parting {
+            Parting::ClearAdvice(at, len) => {
+                self.clear_advice(at, len);
+                true
+            }
+            Parting::Fence(ticket) => self.settle(Blocker::Open(ticket), Patience::Now).is_ok(),
         }
     }
 
@@ -113,7 +146,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         self.need(request, self.next_heap(request, 0)?).ok()
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn next_heap(&self, request: &Request, tried: u16) -> Option<u8> {
         let heaps = self.backend.heaps();
         match request.purpose {
@@ -126,7 +159,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         }
     }
 
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn need(&self, request: &Request, heap_index: u8) -> Result<Need<'_>> {
         let Request { len, options, .. } = *request;
         let heap = &self.backend.heaps()[usize::from(heap_index)];

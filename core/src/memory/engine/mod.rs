@@ -70,6 +70,12 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         Built::<S, B>::has(ability)
     }
 
+    /// Where all heaps are fixed, flash is dearer than time.
+    #[inline(always)]
+    fn takes_shortcuts() -> bool {
+        Self::has(Lacks::GROWTH)
+    }
+
     /// Passes on a backend's result, remembering a lost device.
     fn checked<T>(&self, result: Result<T, Fault>) -> Result<T> {
         result.map_err(|fault| {

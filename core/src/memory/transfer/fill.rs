@@ -55,18 +55,22 @@ impl<'a, H: Backed> Fill<'a, H> {
                 };
             }
         }
-        self.lane.finish(self.handle, patience)
+        // Filling any byte has shown that the device is alive.
+        match self.lane.awaited().is_none() && self.window.len() > 0 {
+            true => Ok(()),
+            false => self.lane.finish(self.handle, patience),
+        }
     }
 
     fn choose_sides(&self) -> [(Bytes, Side); 3] {
         let engine = engine(self.handle);
         let bytes = self.window.bytes;
-        let Location { side, granule, buffer_len, .. } = engine.locate(&self.window);
         let has_engine = engine.device().has_copy_engine();
-        let nothing = (Bytes::new(0, 0), side);
+        let nothing = (Bytes::new(0, 0), Side::Host);
         if !has_engine || self.lane.chosen.is_some() {
             return [(bytes, if has_engine { Side::Device } else { Side::Host }), nothing, nothing];
         }
+        let Location { side, granule, buffer_len, .. } = engine.locate(&self.window);
 
         // The rest of a partly covered granule is kept, so it is filled where that rest is.
         let end_side = |end| match engine.locate(&self.window.narrowed(end)).whereabouts {

@@ -140,9 +140,13 @@ impl Lane {
         Ok(())
     }
 
+    /// The fence that the operation ends at, if it waits for one.
+    fn awaited(&self) -> Option<Mark> {
+        self.last.filter(|_| self.chosen.is_none())
+    }
+
     fn finish<H: Backed>(&self, handle: &H, patience: Patience) -> Result<()> {
         let nothing = Mark { queue: QueueId::TRANSFERS, value: 0 };
-        engine(handle)
-            .reach(self.last.filter(|_| self.chosen.is_none()).unwrap_or(nothing), patience)
+        engine(handle).reach(self.awaited().unwrap_or(nothing), patience)
     }
 }

@@ -1,0 +1,125 @@
+//! The commonest calls, done in one straight spell.
+//!
+//! Each leaves the books as the general path would, or declines and leaves the call to that path.
+
+use core::ptr::NonNull;
+
+use super::uses::{Phase, Submitter, Touch};
+use super::{Books, Journaling, Need, Record, RecordId};
+use crate::backend::{Place, QueueId};
+use crate::bytes::Bytes;
+use crate::coherence::Mode;
+use crate::memory::storage::Build;
+use crate::memory::{Ticket, Window};
+use crate::{Intent, Side};
+
+impl<S: Build> Books<S> {
+    /// Places an allocation, unless the books need tidying or an `heir` might inherit a block.
+    #[inline(always)]
+    pub fn allocate_at_once(&mut self, need: &Need<'_>, heir: bool) -> Option<RecordId> {
+        if self.alive().is_err() || self.is_untidy() {
+            return None;
+        }
+        if self.pending.len > 0 {
+            if heir {
+                return None;
+            }
+            self.retire_oldest_if_finished();
+        }
+        self.place(need, None).ok()
+    }
+
+    /// Begins a host access that needs no step, no wait and no lease.
+    #[inline(always)]
+    pub fn lend(&mut self, window: &Window, mode: Mode) -> Option<NonNull<u8>> {
+        self.alive().ok()?;
+        let record = &mut self.records[window.record.index()];
+        if !record.is_ordinary_for(Side::Host, window.bytes) || record.intent == Intent::DeviceOnly
+        {
+            return None;
+        }
+        if !record.uses.all().is_empty() {
+            record.uses.prune(&self.timelines);
+            let touch = Touch::new(Side::Host, mode != Mode::Read, record.is_mirrored());
+            if record.uses.conflict(window.bytes, touch, None).is_some() {
+                return None;
+            }
+        }
+        let has_host_copy = !record.is_mirrored() || record.host_half.is_some();
+        if !record.coherence.is_ready(Side::Host, mode, window.bytes)
+            && !(has_host_copy && record.coherence.replace_at_once(Side::Host, mode, window.bytes))
+        {
+            return None;
+        }
+        record.used_by(Side::Host);
+        let copy = record.host_half().unwrap_or(window.record);
+        let site = self.records[copy.index()].site.as_ref()?;
+        self.regions.place(site).at(window.bytes.start as u64).host
+    }
+
+    /// Opens a guard's range on `queue`, if it is current on the device and follows no other queue.
+    #[inline(always)]
+    pub fn open_guard(
+        &mut self,
+        window: &Window,
+        mode: Mode,
+        queue: QueueId,
+    ) -> Option<(Place, Ticket)> {
+        self.alive().ok()?;
+        let (Window { record: id, bytes, .. }, side) = (*window, Side::Device);
+        let record = &mut self.records[id.index()];
+        if !record.is_ordinary_for(side, bytes) || !record.coherence.is_ready(side, mode, bytes) {
+            return None;
+        }
+        record.uses.prune(&self.timelines);
+        let timeline = self.timelines.get_mut(queue);
+        let touch = Touch::new(side, mode != Mode::Read, record.is_mirrored());
+        let by = Submitter { queue, serial: timeline.serial };
+        let ticket = Ticket { record: id, queue, number: self.serial + 1, due: None };
+        let place = self.regions.place(record.site.as_ref()?).at(bytes.start as u64);
+        if record.uses.conflict(bytes, touch, Some(by)).is_some()
+            || !record.uses.open(ticket, bytes, touch, Phase::Guarded)
+        {
+            return None;
+        }
+        self.serial += 1;
+        timeline.open += 1;
+        record.used_by(side);
+        Some((place, ticket))
+    }
+
+    /// Frees and retires a buffer that is one idle block with one owner. Returns whether it did.
+    #[inline(always)]
+    pub fn free_at_once(&mut self, id: RecordId) -> bool {
+        let record = &mut self.records[id.index()];
+        record.uses.prune(&self.timelines);
+        let is_one_block = record.host_half.is_none() && record.stands_in_for.is_none();
+        let needs_care = record.advised || record.is_movable() || self.journal.is_on();
+        if record.parts != 1 || !is_one_block || needs_care || !record.uses.all().is_empty() {
+            return false;
+        }
+        let Some(site) = &record.site else { return false };
+        self.regions.ledger_of(site).used -= site.size;
+        self.regions.give_back(site);
+        self.counts.frees += u64::from(record.counted);
+        (record.parts, record.site) = (0, None);
+        self.vacant.push_front(&mut self.records, id);
+        true
+    }
+}
+
+impl<S: Build> Record<S> {
+    /// Whether an access by `side` concerns no move, no claim and no prefetch figure.
+    #[inline(always)]
+    fn is_ordinary_for(&self, side: Side, bytes: Bytes) -> bool {
+        let is_scored = self.transferred
+            || !self.prefetched.is_empty()
+            || (self.migrates && self.last_side != side);
+        !(bytes.is_empty() || self.claimed || self.is_movable() || is_scored)
+    }
+
+    #[inline(always)]
+    fn used_by(&mut self, side: Side) {
+        (self.seen[side as usize], self.last_side) = (true, side);
+    }
+}
