@@ -233,7 +233,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     memory_methods!(pub, &Self, |self| self);
 }
 
-#[inline]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) fn allocate<T: Pod, H: Handle>(
     handle: H,
     len: usize,
@@ -245,8 +245,8 @@ pub(super) fn allocate<T: Pod, H: Handle>(
     let bytes = (len as u64).checked_mul(element as u64).ok_or(Error::Overflow { len, element })?;
     options.align = options.align.max(Align::of::<T>());
     let engine = engine(&handle);
-    let basics = options.basics().filter(|_| !patience.is_now());
-    let warm = basics.and_then(|basics| engine.allocate_at_once(bytes, basics, queue.is_some()));
+    let basics = options.basics().filter(|_| queue.is_none() && !patience.is_now());
+    let warm = basics.and_then(|basics| engine.allocate_at_once(bytes, basics));
     let record = match (warm, queue) {
         (Some(record), _) => record,
         (None, Some(queue)) => engine.allocate_on(&Request::user(bytes, options), queue)?,

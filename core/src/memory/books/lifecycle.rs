@@ -156,11 +156,14 @@ impl<S: Build> Books<S> {
         queue: QueueId,
     ) -> Result<Option<RecordId>, Fault> {
         self.alive()?;
-        Ok(match self.inherit(need, Some(queue)) {
+        let placed = match self.inherit(need, Some(queue)) {
             None if self.is_untidy() => None,
             None => self.allocate(need)?.ok().or_else(|| self.inherit(need, None)),
             heir => heir,
-        })
+        };
+        let stays =
+            S::grows() && need.size > 0 && !need.flags.intersects(NOT_INHERITED | Flags::MOVABLE);
+        Ok(placed.inspect(|&id| self.record(id).home = stays.then_some(queue)))
     }
 
     /// Enters a region that was obtained for `need`. The outer error means that it was not entered.
@@ -239,6 +242,13 @@ impl<S: Build> Books<S> {
     pub fn free(&mut self, id: RecordId) {
         let record = &mut self.records[id.index()];
         record.uses.prune(&self.timelines);
+        // Left pending, the block goes to that queue's next buffer while it is still in that core's cache.
+        if S::grows()
+            && let Some(queue) = record.home.take()
+            && record.uses.all().is_empty()
+        {
+            record.uses.remember(queue);
+        }
         self.counts.frees += u64::from(record.counted);
         let (idle, host_half) = (record.uses.all().is_empty(), record.host_half());
         self.note_halves(id, move |buffer| Kind::Free { buffer, pending: !idle });

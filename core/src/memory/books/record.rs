@@ -4,6 +4,7 @@ use super::mobility::Recency;
 use super::prefetches::Prefetched;
 use super::regions::Site;
 use super::uses::{Use, Uses};
+use crate::backend::QueueId;
 use crate::bytes::Bytes;
 use crate::coherence::{Coherence, Holding, Run};
 use crate::list::{Extra, List};
@@ -34,6 +35,8 @@ pub struct Record<S: Build> {
     pub host_half: Option<RecordId>,
     /// The region of foreign memory that this is a copy of.
     pub stands_in_for: Option<u16>,
+    /// The queue that it was allocated on, which has first choice of its block once it is freed.
+    pub home: Option<QueueId>,
     pub coherence: Coherence<S::Ranges<Run>>,
     pub uses: Uses<S::Ranges<Use>>,
     /// Someone is carrying out a step outside the lock, so the ranges must stay as they are.
@@ -112,6 +115,7 @@ impl<S: Build> Record<S> {
         prefetched: List::EMPTY,
         recency: Extra::NEW,
         stands_in_for: None,
+        home: None,
     };
 
     pub fn host_half(&self) -> Option<RecordId> {

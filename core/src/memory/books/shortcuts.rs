@@ -14,16 +14,13 @@ use crate::memory::{Ticket, Window};
 use crate::{Intent, Side};
 
 impl<S: Build> Books<S> {
-    /// Places an allocation, unless the books need tidying or an `heir` might inherit a block.
+    /// Places an allocation, unless the books need tidying first.
     #[inline(always)]
-    pub fn allocate_at_once(&mut self, need: &Need<'_>, heir: bool) -> Option<RecordId> {
+    pub fn allocate_at_once(&mut self, need: &Need<'_>) -> Option<RecordId> {
         if self.alive().is_err() || self.is_untidy() {
             return None;
         }
         if self.pending.len > 0 {
-            if heir {
-                return None;
-            }
             self.retire_oldest_if_finished();
         }
         self.place(need, None).ok()
@@ -94,7 +91,8 @@ impl<S: Build> Books<S> {
         let record = &mut self.records[id.index()];
         record.uses.prune(&self.timelines);
         let is_one_block = record.host_half.is_none() && record.stands_in_for.is_none();
-        let needs_care = record.advised || record.is_movable() || self.journal.is_on();
+        let needs_care =
+            record.advised || record.home.is_some() || record.is_movable() || self.journal.is_on();
         if record.parts != 1 || !is_one_block || needs_care || !record.uses.all().is_empty() {
             return false;
         }

@@ -213,6 +213,12 @@ impl<L: List<Use>> Uses<L> {
         });
     }
 
+    /// Enters a finished use that touches nothing, in an empty table, only to name its queue.
+    pub fn remember(&mut self, queue: QueueId) {
+        let (bytes, touch) = (Bytes::new(0, 0), Touch::NOTHING);
+        self.0.push(Use { bytes, value: 0, ordered: 0, queue, touch, phase: Phase::Fenced });
+    }
+
     /// Makes every use cover `bytes`, for the next owner of the block.
     pub fn bequeath(&mut self, bytes: Bytes) {
         for work in self.0.iter_mut() {

@@ -13,8 +13,8 @@ use crate::{Busy, Error, Lock, Result, Sharing, Side, Storage};
 
 pub trait Allocate {
     fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId>;
-    /// The short way for the user's allocation from a warm pool. An `heir` would take a pending block.
-    fn allocate_at_once(&self, len: u64, basics: Basics, heir: bool) -> Option<RecordId>;
+    /// The short way for the user's allocation from a warm pool.
+    fn allocate_at_once(&self, len: u64, basics: Basics) -> Option<RecordId>;
     /// Blocks, unless it can take a block whose free is pending for `queue`.
     fn allocate_on(&self, request: &Request, queue: QueueId) -> Result<RecordId>;
     /// Gives up one owner's part of a buffer; the last frees it. Never waits.
@@ -36,7 +36,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
     }
 
     #[inline]
-    fn allocate_at_once(&self, len: u64, basics: Basics, heir: bool) -> Option<RecordId> {
+    fn allocate_at_once(&self, len: u64, basics: Basics) -> Option<RecordId> {
         if !Self::takes_shortcuts() {
             return None;
         }
@@ -45,7 +45,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
         if need.align > need.heap.align {
             return None;
         }
-        let id = self.books.with(move |books| books.allocate_at_once(&need, heir))?;
+        let id = self.books.with(move |books| books.allocate_at_once(&need))?;
         self.notice_pressure();
         Some(id)
     }

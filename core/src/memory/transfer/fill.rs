@@ -56,7 +56,7 @@ impl<'a, H: Backed> Fill<'a, H> {
             }
         }
         // Filling any byte has shown that the device is alive.
-        match self.lane.awaited().is_none() && self.window.len() > 0 {
+        match self.lane.awaited().is_none() && !self.window.bytes.is_empty() {
             true => Ok(()),
             false => self.lane.finish(self.handle, patience),
         }
