@@ -61,6 +61,8 @@ bitflags::bitflags! {
         const GROWTH = 1 << 1;
         /// It never reports [`FaultKind::Lost`](super::FaultKind::Lost), and never unwinds.
         const LOSS = 1 << 2;
+        /// Its queues are only counters: opening one changes nothing, and is safe at any time.
+        const NATIVE_QUEUES = 1 << 3;
     }
 }
 

@@ -293,7 +293,9 @@ pub unsafe trait Backend: Any {
     ///
     /// # Safety
     ///
-    /// Every mark of an earlier queue of this index is complete, and no guard is open on it.
+    /// Every mark of an earlier queue of this index is complete, no guard is open on it, and the
+    /// core is not recording on it. A backend that lacks [native queues](Lacks::NATIVE_QUEUES) asks
+    /// for none of this.
     unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
         let _ = queue;
         match native {

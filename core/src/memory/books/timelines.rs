@@ -1,6 +1,6 @@
 //! How far each queue is known to have got.
 
-use crate::backend::{Mark, QueueId};
+use crate::backend::{Lacks, Mark, QueueId};
 use crate::list::List;
 use crate::memory::storage::Build;
 
@@ -16,13 +16,22 @@ pub struct Timeline {
     pub prefetched: u64,
     /// Ranges that are open on this queue.
     pub open: u32,
+    /// Calls that are recording on it without owning it.
+    pub visitors: u32,
     /// Whether the user still has the queue.
     pub owned: bool,
 }
 
 impl Timeline {
-    const NEW: Self =
-        Self { serial: 0, recorded: 0, completed: 0, prefetched: 0, open: 0, owned: false };
+    const NEW: Self = Self {
+        serial: 0,
+        recorded: 0,
+        completed: 0,
+        prefetched: 0,
+        open: 0,
+        visitors: 0,
+        owned: false,
+    };
 
     pub fn is_running(&self) -> bool {
         self.completed < self.recorded
@@ -72,8 +81,12 @@ impl<S: Build> Timelines<S> {
 
     /// Takes the index of a dropped queue that has finished, or else a new one if `may_add`.
     pub fn take(&mut self, may_add: bool) -> Option<QueueId> {
-        let finished =
-            |timeline: &Timeline| !timeline.owned && timeline.open == 0 && !timeline.is_running();
+        let finished = |timeline: &Timeline| {
+            !timeline.owned
+                && timeline.open == 0
+                && (!S::has(Lacks::NATIVE_QUEUES) || timeline.visitors == 0)
+                && !timeline.is_running()
+        };
         let index = match self.users.iter().position(finished) {
             Some(index) => index,
             None if may_add && self.users.spare() > 0 => self.users.len(),

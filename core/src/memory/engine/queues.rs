@@ -3,7 +3,7 @@
 use core::any::Any;
 
 use super::Manager;
-use crate::backend::{Backend, FaultKind, Mark, QueueId};
+use crate::backend::{Backend, FaultKind, Lacks, Mark, QueueId};
 use crate::memory::books::Blocker;
 use crate::memory::{Patience, Ticket};
 use crate::{Busy, Error, Lock, Result, Storage, Table};
@@ -131,7 +131,7 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
             *awaited = Some(match timeline.open {
                 _ if until == Until::Prefetched => Mark { queue, value: timeline.prefetched },
                 0 => Mark { queue, value: timeline.recorded },
-                _ => self.fence(queue, &[])?,
+                _ => self.visit(queue, None)?,
             });
         }
     }
@@ -141,9 +141,30 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Gets one step closer to the end of earlier work: fences it, or else waits for it.
     pub(super) fn settle(&self, blocker: Blocker, patience: Patience) -> Result<()> {
         match blocker {
-            Blocker::Open(ticket) => self.fence(ticket.queue, &[Some(ticket)]).map(drop),
+            Blocker::Open(ticket) => self.visit(ticket.queue, Some(ticket)).map(drop),
             Blocker::Fenced(mark) => self.reach(mark, patience),
         }
+    }
+
+    /// Fences what is open on a queue that may have been dropped, and returns a mark after it.
+    ///
+    /// If another thread closed those ranges first, the index could go to a new queue meanwhile. A
+    /// fence on the old queue would then finish ahead of lower values on the new one.
+    fn visit(&self, queue: QueueId, ticket: Option<Ticket>) -> Result<Mark> {
+        if !Self::has(Lacks::NATIVE_QUEUES) || queue.index() < QueueId::BUILT_IN {
+            return self.fence(queue, &[ticket]);
+        }
+        let closed = self.books.with(|books| {
+            let timeline = books.timelines.get_mut(queue);
+            timeline.visitors += u32::from(timeline.open > 0);
+            (timeline.open == 0).then_some(timeline.recorded)
+        });
+        if let Some(value) = closed {
+            return Ok(Mark { queue, value });
+        }
+        let fenced = self.fence(queue, &[ticket]);
+        self.books.with(|books| books.timelines.get_mut(queue).visitors -= 1);
+        fenced
     }
 
     /// Records the fences that failed when their buffers were freed.
@@ -151,7 +172,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         let pending = self.books.with(|books| books.pending_frees());
         for _ in (0..pending).take_while(|_| self.books.with(|books| books.unfenced > 0)) {
             while let Some(ticket) = self.books.with(|books| books.oldest_unfenced()) {
-                self.fence(ticket.queue, &[Some(ticket)])?;
+                self.visit(ticket.queue, Some(ticket))?;
             }
             self.books.with(|books| books.revisit_pending());
         }

@@ -98,6 +98,27 @@ fn exclusive_memory_is_with_one_side_at_a_time() {
     });
 }
 
+/// Two threads fence one forgotten guard, and the slower must not do it on the queue's successor.
+#[test]
+fn a_dropped_queue_is_not_reopened_while_another_thread_records_on_it() {
+    explore(200, || {
+        Rig::run(Profile::Coherent, regions_of(8), |rig| {
+            let (mut buffer, queue) = (rig.memory.alloc::<u8>(UNIT)?, rig.memory.queue()?);
+            std::mem::forget(buffer.device_mut(.., &queue)?);
+            drop(queue);
+            together(0..3, |_| {
+                match below(3) {
+                    0 => rig.memory.finish().wait(),
+                    _ => buffer.read(..).map(drop),
+                }
+                .and_then(|()| rig.memory.queue())
+                .unwrap();
+            });
+            Ok(())
+        });
+    });
+}
+
 /// A dropped queue's index goes to the next one, while others still fence and await its work.
 #[test]
 fn queues_come_and_go_under_guards_that_are_dropped_or_forgotten() {
