@@ -19,6 +19,13 @@ pub mod sim;
     all(feature = "metal", target_vendor = "apple"),
     test
 ))]
+mod sync;
+#[cfg(any(
+    feature = "cuda",
+    feature = "opencl",
+    all(feature = "metal", target_vendor = "apple"),
+    test
+))]
 mod tasks;
 #[cfg(any(feature = "cuda", feature = "opencl", test))]
 mod timeline;

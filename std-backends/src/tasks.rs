@@ -4,12 +4,14 @@
 //! call back into it, as a waker does when it drops the last owner of a buffer.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::task::Waker;
-use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use hetmem_core::backend::{Fault, FaultKind};
+
+use crate::sync::thread::{self, JoinHandle};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 
 /// A cancelled task says nothing. So a newcomer that finds this many tasks wakes them all, and
 /// those that still wait ask again.

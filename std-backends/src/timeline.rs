@@ -3,11 +3,11 @@
 mod watched;
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use hetmem_core::backend::{Fault, FaultKind};
 
-#[cfg(any(feature = "cuda", feature = "opencl"))]
+use crate::sync::{Mutex, MutexGuard};
 pub(crate) use watched::Watched;
 
 /// With this many events outstanding, recording retires the finished ones first. It is also how

@@ -91,9 +91,10 @@ mod tests {
     use std::thread;
     use std::time::{Duration, Instant};
 
-    use super::super::tests::{Queue, Ticket};
     use super::*;
     use crate::tasks::{CROWD, ROLL_CALL_INTERVAL};
+    use crate::timeline::Watched;
+    use crate::timeline::tests::{Queue, Ticket};
 
     const PATIENCE: Duration = Duration::from_secs(30);
 

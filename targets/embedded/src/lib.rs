@@ -4,6 +4,7 @@
 pub mod cache;
 mod dram;
 mod spi_ram;
+mod sync;
 mod wait;
 mod wakers;
 

@@ -7,6 +7,7 @@ use core::task::Waker;
 use critical_section::Mutex;
 use hetmem_core::backend::Mark;
 
+use crate::sync::in_section;
 use crate::{Spin, Wait};
 
 /// Lets tasks that `.await` sleep until their own fence is signalled. Calls that block wait as `W`
@@ -41,7 +42,7 @@ impl<const N: usize, W: Wait> Wakers<N, W> {
     }
 
     fn with_table<R>(&self, body: impl FnOnce(&mut Table<N>) -> R) -> R {
-        critical_section::with(|section| body(&mut self.table.borrow_ref_mut(section)))
+        in_section(|section| body(&mut self.table.borrow_ref_mut(section)))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Trying many schedules of one scenario, and the choices within each.
 
 use std::env;
+use std::future::poll_fn;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use shuttle::rand::{RngCore, thread_rng};
 use shuttle::scheduler::{PctScheduler, RandomScheduler, Scheduler};
-use shuttle::{Config, FailurePersistence, MaxSteps, Runner, thread};
+use shuttle::{Config, FailurePersistence, MaxSteps, Runner, future, thread};
 
 /// A schedule of more steps is taken for a livelock.
 const MOST_STEPS: usize = 100_000;
@@ -57,4 +59,16 @@ pub fn one_of<T: Copy>(items: &[T]) -> T {
 pub fn together<T: Send>(items: impl IntoIterator<Item = T>, work: impl Fn(T) + Sync) {
     let work = &work;
     thread::scope(|scope| items.into_iter().for_each(|item| _ = scope.spawn(move || work(item))));
+}
+
+/// Polls until `poll` is ready, sleeping until it is woken. A lost wake-up shows as a deadlock.
+pub fn block_on<T>(mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>) -> T {
+    future::block_on(poll_fn(|context| {
+        let outcome = poll(context);
+        // A task that wakes itself means to let others run, which the checker does not know.
+        if outcome.is_pending() {
+            thread::yield_now();
+        }
+        outcome
+    }))
 }

@@ -13,12 +13,12 @@ mod state;
 mod tests;
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, PoisonError};
 use std::task::Waker;
-use std::thread;
 
 use hetmem_core::backend::{Fault, FaultKind, Mark, QueueId};
 
+use crate::sync::{Condvar, Mutex, MutexGuard, thread};
 use state::{Lane, State};
 
 /// How many unfinished command buffers the backend's own queues are made for.

@@ -1,12 +1,13 @@
 //! What has been committed to each queue, and how much of it is known to have succeeded.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-use std::thread::{self, ThreadId};
+use std::sync::Arc;
 
 use hetmem_core::backend::{Fault, FaultKind, Mark, QueueId};
 
 use super::{CAPACITY, CommandQueue, Origin};
+use crate::sync::Mutex;
+use crate::sync::thread::{self, ThreadId};
 use crate::tasks::Tasks;
 
 /// A committed command buffer whose value is not yet complete.

@@ -1,6 +1,8 @@
 //! The timeline of one DMA channel, kept without a lock in 32-bit atomics.
 
-use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
+
+use crate::sync::AtomicU32;
 
 /// Counts the guards that have been opened on a queue, and how many of them are signalled.
 #[derive(Debug)]
@@ -14,8 +16,13 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub const fn new() -> Self {
-        Self { opened: AtomicU32::new(0), epoch: AtomicU32::new(0), signalled: AtomicU32::new(0) }
+    /// A channel on which `count` guards have been opened and signalled.
+    pub const fn at(count: u64) -> Self {
+        Self {
+            opened: AtomicU32::new(count as u32),
+            epoch: AtomicU32::new((count >> 31) as u32),
+            signalled: AtomicU32::new(count as u32),
+        }
     }
 
     /// Counts a guard, and returns its own count.
@@ -68,12 +75,7 @@ mod tests {
     #[test]
     fn counts_carry_on_past_32_bits() {
         for start in [0, (1 << 31) - 3, (1 << 32) - 3, (7 << 32) - 3_u64] {
-            let low = || AtomicU32::new(start as u32);
-            let channel = Channel {
-                opened: low(),
-                epoch: AtomicU32::new((start >> 31) as u32),
-                signalled: low(),
-            };
+            let channel = Channel::at(start);
             for count in start + 1..start + 8 {
                 assert_eq!(channel.open(), count);
                 assert_eq!(

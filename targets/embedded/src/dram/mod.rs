@@ -1,7 +1,7 @@
 //! RAM that the processor shares with DMA engines whose drivers are the user's.
 #![allow(unsafe_code)]
 
-mod channel;
+pub(crate) mod channel;
 mod region;
 
 use core::any::Any;
@@ -86,7 +86,7 @@ impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
             capacity,
             cache,
             wait,
-            channels: [const { Channel::new() }; CHANNELS],
+            channels: [const { Channel::at(0) }; CHANNELS],
         }
     }
 
@@ -106,7 +106,7 @@ impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
         self.signal_up_to(queue, u64::MAX);
     }
 
-    fn signal_up_to(&self, queue: QueueId, count: u64) {
+    pub(crate) fn signal_up_to(&self, queue: QueueId, count: u64) {
         if let Some(channel) = self.channel(queue) {
             channel.signal(count);
             self.wait.notify();

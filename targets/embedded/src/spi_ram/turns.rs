@@ -4,9 +4,10 @@
 use core::cell::{Cell, UnsafeCell};
 use core::marker::PhantomData;
 use core::ops::{Deref, DerefMut};
-use core::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use core::sync::atomic::Ordering::SeqCst;
 
 use crate::Wait;
+use crate::sync::AtomicBool;
 
 /// A value that tasks use one at a time.
 pub struct Turns<T> {

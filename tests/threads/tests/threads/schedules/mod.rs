@@ -2,6 +2,7 @@
 //! the device. Each schedule also chooses its device, its tables and how each operation is driven.
 
 mod allocation;
+mod fences;
 mod pressure;
 mod rig;
 mod sharing;

@@ -1,7 +1,6 @@
 //! A memory for one schedule, and buffers that know what they should hold.
 #![allow(unsafe_code)]
 
-use std::future::poll_fn;
 use std::ops::Range;
 use std::pin::Pin;
 
@@ -10,9 +9,7 @@ use hetmem::{
     Buffer, Config, Contents, DeviceGuard, Fixed, Growable, Manager, Memory, Movable, Operation,
     Options, Pending, Queue, Result, Side,
 };
-use hetmem_threads::{Scheduled, Turnstile, below, coin, one_of, switch};
-use shuttle::future::block_on;
-use shuttle::thread;
+use hetmem_threads::{Scheduled, Turnstile, below, block_on, coin, one_of, switch};
 
 /// A whole number of granules on every device.
 pub const UNIT: usize = 256;
@@ -41,19 +38,12 @@ pub fn regions_of(units: usize) -> Config {
     Config::new().region_size((units * UNIT) as u64).staging_chunk(UNIT as u64)
 }
 
-/// Blocks on an operation, or awaits it. A wake-up that is lost shows as a deadlock.
+/// Blocks on an operation, or awaits it.
 pub fn drive<O: Operation>(mut operation: Pending<O>) -> Result<O::Output> {
-    if coin() {
-        return operation.wait();
+    match coin() {
+        true => operation.wait(),
+        false => block_on(|context| Pin::new(&mut operation).poll(context)),
     }
-    block_on(poll_fn(|context| {
-        let poll = Pin::new(&mut operation).poll(context);
-        // A task that wakes itself means to let others run, which the checker does not know.
-        if poll.is_pending() {
-            thread::yield_now();
-        }
-        poll
-    }))
 }
 
 impl Rig {
