@@ -6,6 +6,7 @@ mod firmware;
 mod oclgrind;
 mod process;
 mod qemu;
+mod sanitize;
 mod setup;
 mod steps;
 mod summary;
@@ -22,9 +23,11 @@ use workspace::Workspace;
 const USAGE: &str = "\
 Usage: cargo xtask test [WORD]...
        cargo xtask firmware
+       cargo xtask sanitize [thread | address | miri]...
 
 Sets up what is missing, then runs every step, or those whose name holds a WORD.
 `firmware` runs just the steps that build firmware and run it under QEMU.
+`sanitize` runs the threaded tests under the sanitizers and Miri. It needs nightly Rust.
 A step that cannot be set up is skipped; with CI set, that is a failure.";
 
 fn main() -> ExitCode {
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let result = match arguments.split_first() {
         Some((task, words)) if task == "test" => test(words),
         Some((task, [])) if task == "firmware" => test(&["firmware:".to_owned()]),
+        Some((task, words)) if task == "sanitize" => sanitize::run(words),
         _ => Err(USAGE.to_owned()),
     };
     result.unwrap_or_else(|message| {

@@ -2,15 +2,14 @@
 //!
 //! `HETMEM_SEEDS=200` runs each test that many times, on the devices in turn.
 
-use std::sync::Barrier;
-use std::thread;
-
 use fastrand::Rng;
 use hetmem::sim::{Profile, Sim};
 use hetmem::{
     Buffer, Config, CriticalSectionLock, Growable, Lock, Manager, Memory, Options, Queue, Result,
     SpinLock, StdLock,
 };
+
+use crate::together;
 
 const THREADS: u32 = 4;
 /// Elements in each thread's part: a whole number of granules on every device.
@@ -34,25 +33,6 @@ fn under<L: Lock + Send + Sync + 'static>(
         assert_eq!(sim.counters().live_regions, 0);
     }
     Ok(())
-}
-
-/// Starts a thread for each item, all at the same moment.
-fn together<T: Send>(
-    items: impl IntoIterator<Item = T>,
-    work: impl Fn(T) -> Result<()> + Sync,
-) -> Result<()> {
-    let items: Vec<T> = items.into_iter().collect();
-    let (start, work) = (&Barrier::new(items.len()), &work);
-    thread::scope(|scope| {
-        let spawn = |item| {
-            scope.spawn(move || {
-                start.wait();
-                work(item)
-            })
-        };
-        let threads: Vec<_> = items.into_iter().map(spawn).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
-    })
 }
 
 fn counting(from: u32, len: usize) -> Vec<u32> {

@@ -1,0 +1,84 @@
+//! `cargo xtask sanitize`: the threaded tests under the tools of nightly Rust.
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use crate::process::{Run, command};
+use crate::summary::{Outcome, Stop, Summary};
+use crate::workspace::Workspace;
+
+/// The tests on real threads. No tool follows the coroutines of the schedule checker.
+const THREADS: &str = "--package hetmem-threads --no-default-features --test threads";
+/// The backends' unit tests, which have the fences and wakers of CUDA, OpenCL and Metal.
+const FENCES: &str = "--package hetmem-backends --lib -- timeline:: queues::";
+
+type Tool = (&'static str, fn(&Workspace) -> Outcome);
+
+const TOOLS: [Tool; 3] = [("thread", thread), ("address", address), ("miri", miri)];
+
+/// Runs the tools that `words` name, or all of them.
+pub fn run(words: &[String]) -> Result<ExitCode, String> {
+    if let Some(word) = words.iter().find(|word| TOOLS.iter().all(|(name, _)| name != word)) {
+        return Err(format!("No tool is called {word:?}: use thread, address or miri."));
+    }
+    if !nightly("rustc --version").works() {
+        return Err("The sanitizers need nightly Rust, which is not installed:\n  \
+            rustup toolchain install nightly --component rust-src,miri"
+            .into());
+    }
+    let workspace = Workspace::load().map_err(|stop| stop.to_string())?;
+    let mut summary = Summary::new(true);
+    for (name, tool) in TOOLS {
+        if words.is_empty() || words.iter().any(|word| word == name) {
+            summary.run(name, || tool(&workspace));
+        }
+    }
+    println!("\n{summary}");
+    Ok(if summary.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// The standard library is rebuilt, or its locks would look like races.
+fn thread(workspace: &Workspace) -> Outcome {
+    let sysroot = nightly("rustc --print sysroot").read()?;
+    require("rust-src", Path::new(&sysroot).join("lib/rustlib/src").is_dir())?;
+    sanitizer(workspace, "thread", "-Zbuild-std")
+}
+
+fn address(workspace: &Workspace) -> Outcome {
+    sanitizer(workspace, "address", "")
+}
+
+fn sanitizer(workspace: &Workspace, name: &str, options: &str) -> Outcome {
+    // Naming the target keeps the sanitizer out of build scripts.
+    let host = nightly("rustc --print host-tuple").read()?;
+    [THREADS, FENCES].into_iter().try_for_each(|tests| {
+        cargo(workspace, name, &format!("test {options} --target {host} {tests}"))
+            .env("RUSTFLAGS", format!("-Zsanitizer={name}"))
+            .run()
+    })
+}
+
+fn miri(workspace: &Workspace) -> Outcome {
+    require("miri", nightly("cargo miri --version").works())?;
+    // The CPU backend reads the machine's memory size from a file.
+    cargo(workspace, "miri", &format!("miri test {THREADS} -- small::"))
+        .env("MIRIFLAGS", "-Zmiri-disable-isolation -Zmiri-permissive-provenance")
+        .run()
+}
+
+fn require(component: &str, is_present: bool) -> Outcome {
+    let remedy = format!("rustup component add {component} --toolchain nightly");
+    is_present.then_some(()).ok_or(Stop::Failed(format!("{component} is missing: `{remedy}`")))
+}
+
+/// Each tool has its own build folder, since their flags would undo each other's builds.
+fn cargo(workspace: &Workspace, tool: &str, arguments: &str) -> Command {
+    let mut cargo = nightly(&format!("cargo {arguments}"));
+    let folder = workspace.target.join("sanitize").join(tool);
+    cargo.current_dir(&workspace.root).env("CARGO_TARGET_DIR", folder);
+    cargo
+}
+
+fn nightly(words: &str) -> Command {
+    command(&format!("rustup run nightly {words}"))
+}
