@@ -4,6 +4,7 @@ mod sublet;
 mod survey;
 
 use core::any::TypeId;
+use core::mem::ManuallyDrop;
 
 pub use survey::Stretch;
 
@@ -48,7 +49,9 @@ impl Site {
 /// What keeps foreign memory alive.
 #[derive(Debug)]
 pub struct Import {
-    pub owner: Owner,
+    /// It leaks unless it is taken out: after a failed wait or a panic the device may still have
+    /// the memory.
+    pub owner: ManuallyDrop<Owner>,
     /// Whether the backend knows the memory, which it does not if that is bounced.
     pub registered: bool,
 }

@@ -112,9 +112,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// Gives back a region, and returns its owner if it is foreign.
     pub(super) fn release(&self, spent: Spent) -> Option<Owner> {
         let Spent { place, size, import, receipt } = spent;
-        // If the backend panics it may still hold the memory, so the owner must not go.
-        let import = core::mem::ManuallyDrop::new(import);
-        self.claimed_call(|| match &*import {
+        self.claimed_call(|| match &import {
             // SAFETY: a region is spent only when no buffer in it has an owner or work in flight,
             // or when the manager, which they all borrow, is dropped after its queues have finished.
             None => unsafe { self.backend.release(place, size) },
@@ -123,7 +121,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             Some(_) => {}
         });
         self.books.with(|books| books.regions.released(receipt));
-        core::mem::ManuallyDrop::into_inner(import).map(|import| import.owner)
+        import.map(|import| core::mem::ManuallyDrop::into_inner(import.owner))
     }
 
     /// # Safety

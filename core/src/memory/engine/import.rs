@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use core::any::TypeId;
+use core::mem::ManuallyDrop;
 
 use super::{Allocate, Manager};
 use crate::backend::{Backend, Fault, FaultKind, Foreign, Mark, Place};
@@ -109,13 +110,14 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         registered: bool,
         enter: impl Fn(&mut Books<Built<S, B>>, &mut Option<Import>) -> Result<R>,
     ) -> Result<R> {
-        let mut import = owner.take().map(|owner| Import { owner, registered });
+        let mut import =
+            owner.take().map(|owner| Import { owner: ManuallyDrop::new(owner), registered });
         let mut entered = self.books.with(|books| enter(books, &mut import));
         if matches!(entered, Err(Error::TableFull(Table::Regions))) {
             self.release_idle(true);
             entered = self.books.with(|books| enter(books, &mut import));
         }
-        *owner = import.map(|import| import.owner);
+        *owner = import.map(|import| ManuallyDrop::into_inner(import.owner));
         entered
     }
 }

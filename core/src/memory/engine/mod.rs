@@ -44,7 +44,7 @@ impl<B: Backend, L: Lock, S: Storage> Engine for Manager<B, L, S> {}
 /// and be called without dynamic dispatch. A reference to it is a [`Handle`](crate::Handle).
 ///
 /// Dropping it waits for the device, and then releases every region. If the device cannot be shown
-/// to have finished, the regions are leaked instead.
+/// to have finished, the regions and the owners of imports are leaked instead.
 pub struct Manager<B: Backend, L: Lock, S: Storage> {
     backend: B,
     config: Config,
