@@ -108,9 +108,13 @@ pub unsafe trait Backend: Any {
     /// heap need serve no intent. The place has the same host pointer, if the heap is not mirrored.
     /// Where this is unsupported, the core copies host memory through a pinned buffer instead.
     ///
+    /// Work may still be running on the memory, so its bytes are left alone. The exception is a host
+    /// pointer with no handle, where some exclusive heap serves no intent: that memory may be mapped.
+    ///
     /// # Safety
     ///
-    /// `foreign` is true of this device, and stays so until it is released.
+    /// `foreign` is true of this device, and stays so until it is released. In the exception above,
+    /// all work on it is complete.
     unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
         let _ = foreign;
         Err(Fault::unsupported("importing this memory"))

@@ -4,12 +4,12 @@
 use core::any::TypeId;
 use core::mem::ManuallyDrop;
 
-use super::{Allocate, Manager};
-use crate::backend::{Backend, Fault, FaultKind, Foreign, Mark, Place};
+use super::{Allocate, Manager, Queues};
+use crate::backend::{Backend, Fault, FaultKind, Foreign, Heap, Mark, Place};
 use crate::memory::books::{Books, Import};
 use crate::memory::storage::Built;
-use crate::memory::{Owner, RecordId, Request};
-use crate::{Align, Error, Lock, Options, Result, Sharing, Storage, Table};
+use crate::memory::{Owner, Patience, RecordId, Request};
+use crate::{Align, Error, Intent, Lock, Options, Result, Sharing, Storage, Table};
 
 pub trait Imports {
     /// Makes a buffer of foreign memory in place, or says `None` if it must be bounced. The owner
@@ -17,7 +17,7 @@ pub trait Imports {
     ///
     /// # Safety
     ///
-    /// As for `Handle::import`.
+    /// As for `Buffer::import`.
     unsafe fn import(
         &self,
         foreign: &Foreign,
@@ -48,7 +48,11 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
         }
         // The same memory may have been imported before, and a driver registers it only once.
         self.tidy()?;
-        // SAFETY: the caller's promise, and the owner is kept until the import is released.
+        if let Some(mark) = ready.filter(|_| self.may_map(foreign)) {
+            self.reach(mark, Patience::Block)?;
+        }
+        // SAFETY: the caller's promise, and the owner is kept until the import is released. No work
+        // is left on memory that will be mapped.
         let place = match self.checked(unsafe { self.backend.import(foreign) }) {
             Err(Error::Backend(Fault { kind: FaultKind::Unsupported, .. }))
                 if foreign.host.is_some() =>
@@ -80,6 +84,16 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
 }
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
+    /// Whether an import may become exclusive. That starts out with the host, so the driver maps it,
+    /// which may read or write its bytes.
+    fn may_map(&self, foreign: &Foreign) -> bool {
+        let is_for_imports =
+            |heap: &Heap| heap.sharing == Sharing::Exclusive && !heap.serves(Intent::Unified);
+        foreign.host.is_some()
+            && foreign.handle.is_none()
+            && self.backend.heaps().iter().any(is_for_imports)
+    }
+
     fn enter(
         &self,
         foreign: &Foreign,
