@@ -74,7 +74,8 @@ impl<'a, H: Backed> Writer<'a, H> {
         self.written
     }
 
-    /// Writes a start of `piece`, and returns its length. After `Busy`, offer the same again.
+    /// Writes a start of `piece`, and returns its length. After `Busy`, offer the same bytes again;
+    /// the piece may be shorter or longer, as it is when its buffer has been evicted meanwhile.
     pub fn put(&mut self, piece: Piece<'_>, patience: Patience) -> Result<usize> {
         match piece {
             Piece::Bytes(bytes) => {
@@ -105,7 +106,7 @@ impl<'a, H: Backed> Writer<'a, H> {
         let location = engine(self.handle).locate(&rest);
         if location.host_visible && !(self.to_device && location.mirrored) {
             Lease::overwrite(self.handle, rest, patience, source)?;
-            self.written += len;
+            (self.written, self.staged) = (self.written + len, 0);
             return Ok(len);
         }
 
@@ -123,7 +124,7 @@ impl<'a, H: Backed> Writer<'a, H> {
             Lease::overwrite(self.handle, chunk.part(0, len), patience, source)?;
             self.staged = len;
         }
-        let len = self.staged;
+        let len = self.staged.min(len);
         self.lane.copy(self.handle, rest.part(0, len), chunk.part(0, len), patience)?;
         (self.written, self.pieces, self.staged) = (self.written + len, self.pieces + 1, 0);
         Ok(len)
