@@ -26,7 +26,7 @@ pub struct Fence {
 
 impl Fence {
     pub(super) fn new<H: Handle>(handle: &H, mark: Mark) -> Self {
-        Self { memory: engine(handle).identity(), mark }
+        Self { memory: engine(handle).stamp(), mark }
     }
 
     /// The backend's name for this point.
@@ -35,7 +35,7 @@ impl Fence {
     }
 
     pub(super) fn mark_in<H: Handle>(&self, handle: &H) -> Result<Mark> {
-        (self.memory == engine(handle).identity()).then_some(self.mark).ok_or(Error::OtherMemory)
+        (self.memory == engine(handle).stamp()).then_some(self.mark).ok_or(Error::OtherMemory)
     }
 }
 

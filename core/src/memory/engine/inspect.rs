@@ -13,6 +13,8 @@ pub trait Inspect {
     fn config(&self) -> &Config;
     /// Tells this memory from the others that exist.
     fn identity(&self) -> usize;
+    /// Tells it from those that have gone too, for fences and identities of buffers.
+    fn stamp(&self) -> usize;
     fn locate(&self, window: &Window) -> Location;
     fn id(&self, record: RecordId) -> BufferId;
     /// Describes a live buffer, or one window of it.
@@ -45,20 +47,25 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
         core::ptr::from_ref(self).addr()
     }
 
+    #[inline]
+    fn stamp(&self) -> usize {
+        self.stamp.get()
+    }
+
     fn locate(&self, window: &Window) -> Location {
         self.books.with(|books| books.record(window.record).locate(window.bytes))
     }
 
     fn id(&self, record: RecordId) -> BufferId {
         BufferId {
-            memory: self.identity(),
+            memory: self.stamp(),
             record,
             serial: self.books.with(|books| books.record(record).serial),
         }
     }
 
     fn info(&self, id: BufferId, window: Option<&Window>) -> Result<Info> {
-        if id.memory != self.identity() {
+        if id.memory != self.stamp() {
             return Err(Error::OtherMemory);
         }
         self.poll_all()?;

@@ -10,6 +10,7 @@ mod queues;
 mod record;
 mod rects;
 mod relief;
+mod stamp;
 mod tenants;
 
 use core::fmt;
@@ -25,6 +26,7 @@ use record::Desk;
 pub use record::Recording;
 pub use rects::Rects;
 pub use relief::Relief;
+use stamp::Stamp;
 pub use tenants::Tenants;
 
 use super::storage::{Build, Built};
@@ -51,13 +53,20 @@ pub struct Manager<B: Backend, L: Lock, S: Storage> {
     books: Desk<L, Built<S, B>>,
     /// Whether there is a pressure handler, known without taking the lock.
     watched: AtomicBool,
+    stamp: Stamp,
 }
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// A memory that holds nothing yet. Makes no backend call.
     pub const fn new(backend: B, config: Config) -> Self {
         const { assert!(S::RANGES >= 2, "a copy within a buffer needs two ranges") };
-        Self { backend, config, books: Desk::new(), watched: AtomicBool::new(false) }
+        Self {
+            backend,
+            config,
+            books: Desk::new(),
+            watched: AtomicBool::new(false),
+            stamp: Stamp::new(),
+        }
     }
 
     /// The backend.

@@ -49,7 +49,7 @@ impl<B: Backend, L: Lock, S: Storage> Relief for Manager<B, L, S> {
 
     fn expect_order(&self, order: &[BufferId]) -> Result<()> {
         Self::check_movable()?;
-        if order.iter().any(|id| id.memory != self.identity()) {
+        if order.iter().any(|id| id.memory != self.stamp()) {
             return Err(Error::OtherMemory);
         }
         if order.len() > self.books.with(|books| books.device_history().reach()) {

@@ -1,0 +1,34 @@
+//! The name of a memory in plain data, which may outlive it.
+
+#[cfg(feature = "std")]
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// A number that moves with its memory, and that no later one is given. It is drawn on first use,
+/// since a memory can be a constant. Firmware's memories stay in a `static`, so an address serves.
+#[derive(Debug)]
+pub struct Stamp(#[cfg(feature = "std")] AtomicUsize);
+
+impl Stamp {
+    pub const fn new() -> Self {
+        Self(
+            #[cfg(feature = "std")]
+            AtomicUsize::new(0),
+        )
+    }
+
+    #[cfg(feature = "std")]
+    #[inline]
+    pub fn get(&self) -> usize {
+        static NEXT: AtomicUsize = AtomicUsize::new(1);
+        if self.0.load(Relaxed) == 0 {
+            _ = self.0.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+        }
+        self.0.load(Relaxed)
+    }
+
+    #[cfg(not(feature = "std"))]
+    #[inline]
+    pub fn get(&self) -> usize {
+        core::ptr::from_ref(self).addr()
+    }
+}
