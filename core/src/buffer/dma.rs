@@ -25,6 +25,7 @@ pub type DmaTarget<T, H = Memory> = DmaGuard<T, H, true>;
 ///
 /// It implements `embedded-dma`'s [`ReadBuffer`], and a [`DmaTarget`] [`WriteBuffer`] too. Those
 /// give the processor's pointer; where the bus address differs, it is [`address`](Self::address).
+/// They need a `'static` handle, since a borrowed manager could be dropped under a forgotten transfer.
 pub struct DmaGuard<T, H: Handle, const WRITES: bool> {
     opening: Opening,
     /// Absent only while it is being released.
@@ -117,7 +118,8 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
         self.len() == 0
     }
 
-    /// The same range as a borrowed guard, for what takes one. Dropping that closes nothing.
+    /// The same range as a borrowed guard, for what takes one. Dropping or finishing that closes
+    /// nothing, and its fence stands for no work.
     pub fn as_guard(&mut self) -> DeviceGuard<'_, T, H, WRITES> {
         DeviceGuard::new(
             self.buffer().memory(),
@@ -157,8 +159,11 @@ impl<T, H: Handle, const WRITES: bool> Drop for DmaGuard<T, H, WRITES> {
 }
 
 // SAFETY: the elements stay where they are, and current, while the guard owns their buffer; nothing
-// on the host can reach them until it is released.
-unsafe impl<T: Pod + Word, H: Handle, const WRITES: bool> ReadBuffer for DmaGuard<T, H, WRITES> {
+// on the host can reach them until it is released. If it is forgotten, so is its handle, and the
+// memory of a `'static` one then never goes.
+unsafe impl<T: Pod + Word, H: Handle + 'static, const WRITES: bool> ReadBuffer
+    for DmaGuard<T, H, WRITES>
+{
     type Word = T;
 
     unsafe fn read_buffer(&self) -> (*const T, usize) {
@@ -167,7 +172,7 @@ unsafe impl<T: Pod + Word, H: Handle, const WRITES: bool> ReadBuffer for DmaGuar
 }
 
 // SAFETY: as above; the range is open for writing, and any bytes are a `Pod`.
-unsafe impl<T: Pod + Word, H: Handle> WriteBuffer for DmaTarget<T, H> {
+unsafe impl<T: Pod + Word, H: Handle + 'static> WriteBuffer for DmaTarget<T, H> {
     type Word = T;
 
     unsafe fn write_buffer(&mut self) -> (*mut T, usize) {
