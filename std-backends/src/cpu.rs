@@ -111,7 +111,8 @@ fn elements<T: Pod, H: Handle, const WRITES: bool>(
     guard: &DeviceGuard<'_, T, H, WRITES>,
 ) -> Result<NonNull<[T]>> {
     guard.memory().backend_as::<Cpu>().ok_or(Error::OtherMemory)?;
-    // Only an empty range has no pointer.
+    // Only an empty range has no pointer. Any other is aligned: allocations, imports and casts check
+    // the device address, which here is the pointer.
     let start = guard.place().host.map_or(NonNull::dangling(), NonNull::cast);
     Ok(NonNull::slice_from_raw_parts(start, guard.len()))
 }

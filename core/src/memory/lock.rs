@@ -139,7 +139,8 @@ impl<L: Lock, T> Locked<L, T> {
     }
 
     /// `body` must not reach this lock again. Every body in this crate works on the tables
-    /// alone, and runs no code of a backend or a user.
+    /// alone, and runs no code of a backend or a user: sinks, handlers and owners are only moved or
+    /// cloned there. Tables that grow call the global allocator, which must not use this memory.
     #[inline]
     pub fn with<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: the lock excludes other threads and interrupts, and bodies do not nest, so this

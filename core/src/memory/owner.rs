@@ -8,6 +8,9 @@ use core::mem::{ManuallyDrop, MaybeUninit};
 type Room = MaybeUninit<[u64; 4]>;
 
 /// Any sendable value of up to 32 bytes: a `Vec`, a `Box`, an `Arc`, a slice or a handle.
+///
+/// Its fields make it `Send` and `Sync`, rightly: `new` asks for the one, and `&self` never
+/// reaches the value.
 pub struct Owner {
     /// Holds a value of the type that `kind` names. Being `MaybeUninit`, moving it makes no claim
     /// on what the value points to, so pointers into a boxed owner stay valid.

@@ -116,7 +116,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             // SAFETY: a region is spent only when no buffer in it has an owner or work in flight,
             // or when the manager, which they all borrow, is dropped after its queues have finished.
             None => unsafe { self.backend.release(place, size) },
-            // SAFETY: as above.
+            // SAFETY: as above, and its owner has kept it valid.
             Some(import) if import.registered => unsafe { self.release_import(place, size) },
             Some(_) => {}
         });
