@@ -34,7 +34,10 @@ impl Kernel {
 
 impl Greyscale for Kernel {
     fn launch(&self, colour: &DeviceRef<'_, Rgba>, grey: &mut DeviceMut<'_, u8>) -> Result<()> {
-        let buffers = [colour.mtl_buffer()?, grey.mtl_buffer()?];
+        // SAFETY: it is only bound to the kernel below, which reads this range.
+        let input = unsafe { colour.mtl_buffer() }?;
+        // SAFETY: likewise, for the range that the kernel writes.
+        let buffers = [input, unsafe { grey.mtl_buffer() }?];
         let pixels = u32::try_from(colour.len().min(grey.len()))?;
         let group = self.0.maxTotalThreadsPerThreadgroup();
         let line = |width| MTLSize { width, height: 1, depth: 1 };

@@ -34,7 +34,12 @@ mod sealed {
 pub trait GuardExt: QueueExt {
     /// The buffer that holds the range, and the range's offset in it in bytes. Other buffers share
     /// it. An empty range has none. Makes no driver call.
-    fn mtl_buffer(&self) -> Result<(Option<&ProtocolObject<dyn MTLBuffer>>, usize)>;
+    ///
+    /// # Safety
+    ///
+    /// The buffer is used only for work on the range, committed as above. objc2-metal would let safe
+    /// code fill all of it, purge it, or retain it beyond its memory.
+    unsafe fn mtl_buffer(&self) -> Result<(Option<&ProtocolObject<dyn MTLBuffer>>, usize)>;
 }
 
 /// Work on a [`Queue`], or on the queue that a device guard is open on. On another backend each
@@ -87,7 +92,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T
 impl<T: Pod, H: Handle, const WRITES: bool> QueueExt for DeviceGuard<'_, T, H, WRITES> {}
 
 impl<T: Pod, H: Handle, const WRITES: bool> GuardExt for DeviceGuard<'_, T, H, WRITES> {
-    fn mtl_buffer(&self) -> Result<(Option<&ProtocolObject<dyn MTLBuffer>>, usize)> {
+    unsafe fn mtl_buffer(&self) -> Result<(Option<&ProtocolObject<dyn MTLBuffer>>, usize)> {
         let metal = backend(self.memory())?;
         if self.byte_len() == 0 {
             return Ok((None, 0));
