@@ -157,6 +157,15 @@ fn another_thread_can_signal_a_blocked_one() -> Result<()> {
 }
 
 #[test]
+fn a_region_that_holds_no_line_is_passed_over() -> Result<()> {
+    for len in [0, 31] {
+        let regions = [Region::new("tiny", arena(len, 5)), Region::new("RAM", arena(256, 0))];
+        assert_eq!(manager(regions, Spin).0.alloc::<u8>(1)?.info()?.heap, "RAM");
+    }
+    Ok(())
+}
+
+#[test]
 fn regions_are_chosen_by_order_name_and_reach() -> Result<()> {
     let low = arena(256, 0);
     let low_offset = 0x1000 - low.as_ptr().addr() as i64;

@@ -131,7 +131,7 @@ impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
             described.zip(NonNull::new(start)).ok_or(refused("it starts at address 0"))?;
         let address =
             (host.expose_provenance().get() as u64).wrapping_add_signed(region.bus_offset);
-        if address.checked_add(len - 1).is_none_or(|last| last > heap.last_address) {
+        if address.checked_add(len.saturating_sub(1)).is_none_or(|last| last > heap.last_address) {
             return Err(refused("it lies beyond its reach"));
         }
         if !heap.align.divides(region.bus_offset as u64) {
