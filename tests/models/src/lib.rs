@@ -9,5 +9,7 @@ pub mod coherence;
 mod dice;
 #[cfg(feature = "buffers")]
 pub mod programs;
+#[cfg(all(test, feature = "buffers"))]
+mod rules;
 
 pub use dice::{Dice, bytes_of, seeds};
