@@ -43,6 +43,7 @@ fn check(cases: &[PathBuf]) -> String {
     let package = Path::new(env!("CARGO_TARGET_TMPDIR")).join("compile-fail");
     let mut manifest = format!(
         "package = {{ name = 'mistakes', edition = '2024' }}\n\
+         dependencies.embedded-dma = '0.2'\n\
          dependencies.hetmem.path = {ROOT:?}\n\
          [workspace]\n"
     );
