@@ -97,18 +97,35 @@ pub struct Device<'a> {
     /// The longest pattern that the device fills with, or zero if it neither fills nor copies.
     /// Then the host does both, and no heap can be mirrored or exclusive.
     pub fill_pattern: u32,
+    /// Whether a caller that blocks needs no staging, because the backend can
+    /// [`upload`](super::Backend::upload) and [`download`](super::Backend::download).
+    pub copies_slices: bool,
 }
 
 impl<'a> Device<'a> {
     /// A device that has no copy engine and no limit on pinned memory.
     pub const fn new(backend: &'a str, name: &'a str, capacity: u64) -> Self {
-        Self { backend, name, capacity, host_capacity: u64::MAX, fill_pattern: 0 }
+        Self {
+            backend,
+            name,
+            capacity,
+            host_capacity: u64::MAX,
+            fill_pattern: 0,
+            copies_slices: false,
+        }
     }
 
     /// The device copies, and fills with patterns of up to `fill_pattern` bytes.
     #[must_use]
     pub const fn with_copy_engine(mut self, fill_pattern: u32) -> Self {
         self.fill_pattern = fill_pattern;
+        self
+    }
+
+    /// The device copies to and from any host memory, in calls that block.
+    #[must_use]
+    pub const fn copying_slices(mut self) -> Self {
+        self.copies_slices = true;
         self
     }
 

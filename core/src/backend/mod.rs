@@ -167,6 +167,27 @@ pub unsafe trait Backend: Any {
         })
     }
 
+    /// Copies `from`, which is not empty, to a mirrored heap, and blocks until it has arrived.
+    /// Called only if [`Device::copies_slices`]. Even after a failure the device does not keep `from`.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a live region, and nothing else touches it during the call.
+    unsafe fn upload(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
+        let _ = (to, from);
+        Err(Fault::unsupported("copying from a slice"))
+    }
+
+    /// The reverse of [`upload`](Self::upload). One that fails may have changed `to`.
+    ///
+    /// # Safety
+    ///
+    /// The range lies in a live region, and nothing writes it during the call.
+    unsafe fn download(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+        let _ = (to, from);
+        Err(Fault::unsupported("copying to a slice"))
+    }
+
     /// Whether [`copy_from_peer`](Self::copy_from_peer) can copy from `peer`.
     fn reaches(&self, peer: &dyn Backend) -> bool {
         let _ = peer;

@@ -21,16 +21,7 @@ impl<T: Pod, K: Hold> Span<T, K> {
         let reader =
             self.select_at(offset, target.len()).map(|window| Reader::new(self.memory(), window));
         let target: &mut [u8] = bytemuck::try_cast_slice_mut(target).unwrap_or_default();
-        pending(reader, move |reader, patience| {
-            reader.advance(patience, |offset, piece| {
-                let rest = &mut target[offset..];
-                match piece {
-                    Piece::Bytes(bytes) => rest[..bytes.len()].copy_from_slice(bytes),
-                    Piece::Zeros(len) => rest[..len].fill(0),
-                }
-                Ok(piece.len())
-            })
-        })
+        pending(reader, move |reader, patience| reader.copy_to(target, patience))
     }
 
     /// The element at `index`. Blocks, and moves at most the granules that it covers.
@@ -55,7 +46,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
 /// The `_on` forms put the work on a queue instead, and return once it is submitted; on a device
 /// with no copy engine they wait for earlier work on the range, and the host does it.
 impl<T: Pod, K: HoldMut> Span<T, K> {
-    /// Copies `source` into the elements from `offset` on. The device never reads `source` itself.
+    /// Copies `source` into the elements from `offset` on. The device is given `source` itself
+    /// only during a [`wait`](Pending::wait), which outlasts the copy.
     pub fn copy_from_slice(
         &mut self,
         offset: usize,

@@ -96,6 +96,8 @@ pub enum Work<'a> {
     /// The device copies into them, from a range that is open on the same queue: all of them, or
     /// these runs, whose gaps the access keeps.
     Copy { from: Place, source: RecordId, runs: Option<&'a dyn Rects> },
+    /// The device copies these over them, and has finished when the access returns.
+    Upload(&'a [u8]),
     /// The device copies into them from another device.
     CopyFromPeer(Peer<'a>),
     /// Nothing, not even a wait: the transfers are all that was wanted.

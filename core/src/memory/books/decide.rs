@@ -180,7 +180,7 @@ impl<S: Build> Books<S> {
         );
         let mirrored = record.is_mirrored();
         let moved = match (progress.step(), access.work) {
-            (Some(Step::Upload), _) => Some((id, Side::Device)),
+            (Some(Step::Upload), _) | (None, Work::Upload(_)) => Some((id, Side::Device)),
             (Some(Step::Download), _) => Some((id, Side::Host)),
             (None, Work::Copy { source, .. }) => {
                 match (self.record(source).is_mirrored(), mirrored) {
@@ -192,11 +192,15 @@ impl<S: Build> Books<S> {
             _ => None,
         };
         if let Some((id, to)) = moved {
-            let record = &mut self.records[id.index()];
-            record.transfers.count(to, progress.len);
-            self.journal.note(|| Kind::Transfer { buffer: record.serial, to, bytes: progress.len });
-            self.transfers.count(to, progress.len);
+            self.count_transfer(id, to, progress.len);
         }
+    }
+
+    pub fn count_transfer(&mut self, id: RecordId, to: Side, bytes: u64) {
+        let record = &mut self.records[id.index()];
+        record.transfers.count(to, bytes);
+        self.journal.note(|| Kind::Transfer { buffer: record.serial, to, bytes });
+        self.transfers.count(to, bytes);
     }
 
     /// Gives a buffer its host half, unless another reader got there first.
@@ -253,6 +257,7 @@ impl<S: Build> Books<S> {
             Work::Fill(_) | Work::Copy { .. } | Work::CopyFromPeer(_) => {
                 footprint.queued = Some(Phase::Submitted)
             }
+            Work::Upload(_) => {}
             Work::Transfer => footprint.touch = Touch::NOTHING,
             Work::DropHostHalf => footprint.touch = Touch::new(Side::Host, true, mirrored),
             // It counts as a write, so that readers wait for the pages rather than fault on them.
@@ -288,7 +293,9 @@ impl<S: Build> Books<S> {
         if !matches!(work, Work::Migrate(_)) {
             record.last_side = side;
         }
-        if footprint.queued == Some(Phase::Submitted) {
+        if footprint.queued == Some(Phase::Submitted)
+            || (S::copies() && matches!(work, Work::Upload(_)))
+        {
             // The old contents are given up only once the new ones are sure to come.
             record.claimed = true;
             (progress.len, progress.change) = (window.len() as u64, change);

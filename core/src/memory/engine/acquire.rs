@@ -3,7 +3,7 @@
 
 use core::ptr::NonNull;
 
-use super::{Manager, Queues};
+use super::{Manager, OnDrop, Queues};
 use crate::backend::{Backend, Lacks, Place, QueueId};
 use crate::coherence::{Mode, Step};
 use crate::memory::access::{Grant, Urgency};
@@ -18,6 +18,8 @@ pub trait Acquire {
     fn lend(&self, window: &Window, mode: Mode) -> Option<NonNull<u8>>;
     /// The short way to open a guard on bytes that are current, and that no other queue is using.
     fn open_guard(&self, window: &Window, mode: Mode, queue: QueueId) -> Option<(Place, Ticket)>;
+    /// Blocks while the device copies a mirrored window, which is not empty, to the start of `to`.
+    fn download(&self, to: &mut [u8], from: Window) -> Result<()>;
     /// The host has finished with a leased slice.
     fn end_lease(&self, record: RecordId);
     /// Prepares a split of a uniquely borrowed window at byte `at` of the buffer, strictly inside it.
@@ -70,6 +72,18 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
         let (place, ticket) = Self::takes_shortcuts().then(open)??;
         self.backend.barrier();
         Some((place, Ticket { due: self.backend.guard_opened(queue), ..ticket }))
+    }
+
+    fn download(&self, to: &mut [u8], from: Window) -> Result<()> {
+        // It takes no claim, so other readers carry on meanwhile.
+        let access = Access::device(from, Mode::Read, QueueId::DOWNLOADS, Work::HostBytes);
+        let Grant { place, leased, .. } = self.acquire(&access, Patience::Block)?;
+        let _lease = leased.then(|| OnDrop(|| self.end_lease(from.record)));
+        // SAFETY: the writes to the window have finished, its borrow keeps new ones away, and the
+        // lease keeps a movable buffer where it is.
+        self.checked(unsafe { self.backend.download(&mut to[..from.len()], place) })?;
+        self.books.with(|books| books.count_transfer(from.record, Side::Host, from.len() as u64));
+        Ok(())
     }
 
     fn end_lease(&self, record: RecordId) {

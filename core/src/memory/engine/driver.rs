@@ -66,6 +66,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                     unsafe { backend.copy_rect(queue, to, from, rect) }
                 })
             }
+            // SAFETY: the target is borrowed uniquely and claimed, and earlier work on it is over.
+            (None, Work::Upload(bytes)) => unsafe { backend.upload(device, bytes) },
             // SAFETY: as for a copy; the source is open on the peer's queue.
             (None, Work::CopyFromPeer(from)) => unsafe {
                 backend.copy_from_peer(queue, device, from, len)

@@ -6,8 +6,9 @@ use super::staging::Staging;
 use super::{Lane, device_fill};
 use crate::backend::QueueId;
 use crate::bytes::floor;
+use crate::coherence::Mode;
 use crate::memory::books::Whereabouts;
-use crate::memory::{Backed, Inspect, Lease, Patience, Window, engine};
+use crate::memory::{Access, Acquire, Backed, Inspect, Lease, Patience, Window, Work, engine};
 use crate::{Align, Result};
 
 /// Some of a window's contents.
@@ -35,6 +36,11 @@ pub fn whole_granules(rest: &Window, most: usize, granule: Align) -> usize {
         0 => most,
         whole => whole,
     }
+}
+
+/// Whether the device may be given the caller's own slice: only for a call that outlasts the copy.
+fn needs_no_staging<H: Backed>(handle: &H, patience: Patience) -> bool {
+    patience.blocks() && engine(handle).device().copies_slices
 }
 
 /// Replaces the contents of a window from its start.
@@ -77,22 +83,31 @@ impl<'a, H: Backed> Writer<'a, H> {
     /// Writes a start of `piece`, and returns its length. After `Busy`, offer the same bytes again;
     /// the piece may be shorter or longer, as it is when its buffer has been evicted meanwhile.
     pub fn put(&mut self, piece: Piece<'_>, patience: Patience) -> Result<usize> {
-        match piece {
-            Piece::Bytes(bytes) => {
-                self.produce(bytes.len(), patience, |out| out.copy_from_slice(&bytes[..out.len()]))
+        let part = self.window.part(self.written, piece.len());
+        let (engine, queue) = (engine(self.handle), self.lane.queue());
+        match (piece, engine.locate(&part).host_visible) {
+            (Piece::Bytes(bytes), true) => {
+                Lease::overwrite(self.handle, part, patience, |out| out.copy_from_slice(bytes))?;
             }
-            Piece::Zeros(len) => {
-                let part = self.window.part(self.written, len);
-                if engine(self.handle).locate(&part).host_visible {
-                    Lease::overwrite(self.handle, part, patience, |out| out.fill(0))?;
-                } else {
-                    self.lane.last =
-                        Some(device_fill(self.handle, part, &[0], self.lane.queue(), patience)?);
-                }
-                self.written += len;
-                Ok(len)
+            (Piece::Zeros(_), true) => {
+                Lease::overwrite(self.handle, part, patience, |out| out.fill(0))?;
+            }
+            (Piece::Bytes(bytes), false)
+                if self.staged == 0 && needs_no_staging(self.handle, patience) =>
+            {
+                let upload = Access::device(part, Mode::Overwrite, queue, Work::Upload(bytes));
+                engine.acquire(&upload, patience)?;
+            }
+            (Piece::Bytes(bytes), false) => {
+                let source = |out: &mut [u8]| out.copy_from_slice(&bytes[..out.len()]);
+                return self.produce(bytes.len(), patience, source);
+            }
+            (Piece::Zeros(_), false) => {
+                self.lane.last = Some(device_fill(self.handle, part, &[0], queue, patience)?);
             }
         }
+        self.written += part.len();
+        Ok(part.len())
     }
 
     /// Writes up to `len` bytes that `source` makes, and returns how many.
@@ -160,6 +175,36 @@ impl<'a, H: Backed> Reader<'a, H> {
             ahead: Deque::new(),
             lane: Lane::new(Some(QueueId::DOWNLOADS)),
         }
+    }
+
+    /// Copies every remaining piece to its place in `target`, which is as long as the window.
+    pub fn copy_to(&mut self, target: &mut [u8], patience: Patience) -> Result<()> {
+        if needs_no_staging(self.handle, patience) && self.ahead.is_empty() {
+            self.download_to(target)?;
+        }
+        self.advance(patience, |offset, piece| {
+            let rest = &mut target[offset..];
+            match piece {
+                Piece::Bytes(bytes) => rest[..bytes.len()].copy_from_slice(bytes),
+                Piece::Zeros(len) => rest[..len].fill(0),
+            }
+            Ok(piece.len())
+        })
+    }
+
+    /// Reads straight from the device, for as long as there is no host half.
+    fn download_to(&mut self, target: &mut [u8]) -> Result<()> {
+        while self.read < self.window.len() {
+            let (rest, out) = (self.window.after(self.read), &mut target[self.read..]);
+            let location = engine(self.handle).locate(&rest);
+            match location.whereabouts {
+                _ if location.host_visible => break,
+                Whereabouts::Zero => out[..location.len].fill(0),
+                _ => engine(self.handle).download(out, rest.part(0, location.len))?,
+            }
+            self.read += location.len;
+        }
+        Ok(())
     }
 
     /// Offers every remaining piece, with its offset, to `sink`, which says how much of it it took.
