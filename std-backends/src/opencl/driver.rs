@@ -35,6 +35,12 @@ pub(super) const fn refusal(what: &'static str, cause: &'static str) -> Fault {
     Fault::new(FaultKind::Failed, what).because(cause, 0)
 }
 
+/// The same fault, after which there is no telling how much work has run.
+pub(super) const fn lost(mut fault: Fault) -> Fault {
+    fault.kind = FaultKind::Lost;
+    fault
+}
+
 /// Names the driver's function in the error of one of opencl3's.
 pub(super) trait During<T> {
     fn during(self, call: &'static str) -> Result<T, Fault>;
@@ -49,14 +55,20 @@ impl<T, E: Into<ClError>> During<T> for Result<T, E> {
 /// Submits a command, given its arguments up to the wait list.
 ///
 /// opencl3 always asks for an event, which the driver must build and a second call must release.
-/// This asks for none.
+/// This asks for none, unless it is given a pointer for one.
 macro_rules! enqueue {
     ($call:ident($($argument:expr),*)) => {
         $crate::opencl::driver::enqueue!($call($($argument),*), after &[])
     };
     ($call:ident($($argument:expr),*), after $events:expr) => {
+        $crate::opencl::driver::enqueue!($call($($argument),*), $events, std::ptr::null_mut())
+    };
+    ($call:ident($($argument:expr),*), giving $event:expr) => {
+        $crate::opencl::driver::enqueue!($call($($argument),*), &[], $event)
+    };
+    ($call:ident($($argument:expr),*), $events:expr, $event:expr) => {
         $crate::opencl::driver::submit(stringify!($call), $events, |api, count, events| {
-            api.$call($($argument,)* count, events, std::ptr::null_mut())
+            api.$call($($argument,)* count, events, $event)
         })
     };
 }

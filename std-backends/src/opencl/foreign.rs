@@ -50,9 +50,10 @@ impl OpenCl {
         if !source.is_null() && event.command_execution_status().during("clGetEventInfo")?.0 > 0 {
             flush(source).during("clFlush")?;
         }
-        let queue = self.queues.get(queue)?.native();
-        // SAFETY: the queue and the event are live, and of one context.
-        unsafe { enqueue!(clEnqueueBarrierWithWaitList(queue.get()), after & [event.get()]) }
+        self.queues.get(queue)?.native().submit(|queue| {
+            // SAFETY: the queue and the event are live, and of one context.
+            unsafe { enqueue!(clEnqueueBarrierWithWaitList(queue.get()), after & [event.get()]) }
+        })
     }
 
     /// # Safety

@@ -79,7 +79,7 @@ pub use open::{DeviceInfo, DeviceKind, Options, Svm};
 
 use crate::timeline::Event;
 use heaps::Heaps;
-use queues::Queues;
+use queues::{Native, Queues};
 use regions::Regions;
 
 /// The size of OpenCL's widest type, and so of its longest fill pattern.
@@ -107,12 +107,13 @@ impl OpenCl {
 }
 
 // SAFETY: the description is fixed on opening. Each region is an allocation of its own, zeroed if
-// the host sees it. Queues are in order, and a mark is complete only once its marker is. A copy,
-// fill or handover changes the caller's bytes in one command, the last that it submits.
+// the host sees it. Queues are in order, and a mark is complete only once the command before it
+// is. A copy, fill or handover changes the caller's bytes in one command, the last that it submits.
 unsafe impl Backend for OpenCl {
     fn device(&self) -> Device<'_> {
         Device::new("opencl", &self.info.name, self.info.capacity)
             .with_copy_engine(LONGEST_PATTERN)
+            .copying_slices()
             .with_host_capacity(crate::cpu::machine_memory())
     }
 
@@ -145,7 +146,17 @@ unsafe impl Backend for OpenCl {
     unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller's promises are passed on.
-        unsafe { self.submit_copy(&queue, to, from, len) }
+        queue.submit_copy(|queue, event| unsafe { self.submit_copy(queue, to, from, len, event) })
+    }
+
+    unsafe fn upload(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.write_slice(to, from) }
+    }
+
+    unsafe fn download(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { self.read_slice(to, from) }
     }
 
     unsafe fn copy_rect(
@@ -156,8 +167,9 @@ unsafe impl Backend for OpenCl {
         rect: &Rect,
     ) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?;
+        let (native, scratch) = (queue.native(), &queue.scratch);
         // SAFETY: the caller's promises are passed on.
-        unsafe { self.submit_rect((&queue.native(), &queue.scratch), (to, from), rect) }
+        native.submit(|queue| unsafe { self.submit_rect((queue, scratch), (to, from), rect) })
     }
 
     unsafe fn fill(
@@ -169,13 +181,13 @@ unsafe impl Backend for OpenCl {
     ) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller's promises are passed on.
-        unsafe { self.submit_fill(&queue, to, len, pattern) }
+        queue.submit(|queue| unsafe { self.submit_fill(queue, to, len, pattern) })
     }
 
     unsafe fn hand_over(&self, queue: QueueId, region: Place, _size: u64) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller promises that no slice covers the region.
-        unsafe { self.unmap_region(&queue, region) }
+        queue.submit(|queue| unsafe { self.unmap_region(queue, region) })
     }
 
     unsafe fn take_back(&self, region: Place, size: u64) -> Result<NonNull<u8>, Fault> {
@@ -191,13 +203,13 @@ unsafe impl Backend for OpenCl {
     ) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller's promises are passed on.
-        unsafe { self.submit_migration(&queue, at, len, to) }
+        queue.submit(|queue| unsafe { self.submit_migration(queue, at, len, to) })
     }
 
     unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
         let native = match native {
             Some(native) => queues::adopt(&self.context, self.info.device, native)?,
-            None => queues::create(&self.context, self.info.device)?,
+            None => Native::new(queues::create(&self.context, self.info.device)?),
         };
         self.queues.open(queue, native);
         Ok(())
@@ -223,7 +235,7 @@ unsafe impl Backend for OpenCl {
     fn order(&self, queue: QueueId, after: Mark) -> Result<(), Fault> {
         match self.queues.get(after.queue)?.timeline.event(after.value)? {
             Some(marker) if queue != after.queue => {
-                marker.hold_back(&self.queues.get(queue)?.native())
+                self.queues.get(queue)?.native().submit(|queue| marker.hold_back(queue))
             }
             _ => Ok(()),
         }

@@ -1,16 +1,17 @@
 //! Command queues, and the markers that fence them.
 
 use std::any::Any;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard};
-use std::{array, fmt, ptr};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard};
+use std::{array, fmt, mem, ptr};
 
-use hetmem_core::backend::{Fault, FaultKind, QueueId};
+use hetmem_core::backend::{Fault, QueueId};
 use opencl3::command_queue::{self as cl, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
 use opencl3::event::{CL_COMPLETE, Event, retain_event};
+use opencl3::types::{cl_command_queue, cl_event};
 
-use super::driver::{During, Owned, enqueue, fault, refusal};
+use super::driver::{During, Owned, enqueue, fault, lost, refusal};
 use super::rect::Scratch;
 use crate::timeline::{self, Watched};
 
@@ -24,11 +25,7 @@ pub(super) fn create(context: &Context, device: Device) -> Result<Owned<CommandQ
 }
 
 /// Retains the user's queue, if it is fit for use.
-pub(super) fn adopt(
-    context: &Context,
-    device: Device,
-    native: &dyn Any,
-) -> Result<Owned<CommandQueue>, Fault> {
+pub(super) fn adopt(context: &Context, device: Device, native: &dyn Any) -> Result<Native, Fault> {
     const QUERY: &str = "clGetCommandQueueInfo";
     let refuse = |cause| Err(refusal("adopting a queue", cause));
     let Some(queue) = native.downcast_ref::<CommandQueue>() else {
@@ -46,19 +43,92 @@ pub(super) fn adopt(
     // SAFETY: the borrowed queue is live, and the new reference is owned at once.
     unsafe { cl::retain_command_queue(queue.get()) }.during("clRetainCommandQueue")?;
     let dimensions = queue.max_work_item_dimensions();
-    Ok(Owned::new(CommandQueue::new(queue.get(), dimensions)))
+    let queue = Arc::new(Owned::new(CommandQueue::new(queue.get(), dimensions)));
+    Ok(Native { queue, last: Mutex::new(Last::Unknown) })
+}
+
+/// A command queue, and what is known of its last command.
+///
+/// A marker is a command too, and delays a waiter by some microseconds. So where the last command
+/// is sure to be a copy of the backend's, that copy's event serves as the fence.
+#[derive(Debug)]
+pub(super) struct Native {
+    queue: Arc<Owned<CommandQueue>>,
+    /// Locked while a command is submitted, so that it stays true.
+    last: Mutex<Last>,
+}
+
+#[derive(Debug)]
+enum Last {
+    Copy(Marker),
+    Other,
+    /// The program has had the queue, and may add to it at any time.
+    Unknown,
+}
+
+impl Native {
+    /// A queue that only the backend has.
+    pub(super) fn new(queue: Owned<CommandQueue>) -> Self {
+        Self { queue: Arc::new(queue), last: Mutex::new(Last::Other) }
+    }
+
+    /// The queue, for the program's own commands.
+    pub(super) fn share(&self) -> Arc<Owned<CommandQueue>> {
+        *self.last() = Last::Unknown;
+        Arc::clone(&self.queue)
+    }
+
+    /// The queue, for a command that its caller waits for, and so needs no fence.
+    pub(super) fn blocking(&self) -> cl_command_queue {
+        self.queue.get()
+    }
+
+    /// Submits any commands that do not block.
+    pub(super) fn submit<R>(&self, commands: impl FnOnce(&CommandQueue) -> R) -> R {
+        let mut last = self.last();
+        last.take_copy();
+        commands(&self.queue)
+    }
+
+    /// Submits one copy, which is given the pointer for its event, or null.
+    pub(super) fn submit_copy(
+        &self,
+        copy: impl FnOnce(&CommandQueue, *mut cl_event) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        let (mut last, mut event) = (self.last(), ptr::null_mut());
+        if matches!(*last, Last::Unknown) {
+            return copy(&self.queue, ptr::null_mut());
+        }
+        copy(&self.queue, &raw mut event)?;
+        *last = Last::Copy(Marker(Owned::new(Event::new(event))));
+        Ok(())
+    }
+
+    fn last(&self) -> MutexGuard<'_, Last> {
+        self.last.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Last {
+    fn take_copy(&mut self) -> Option<Marker> {
+        match mem::replace(self, Self::Other) {
+            Self::Copy(event) => return Some(event),
+            unchanged => *self = unchanged,
+        }
+        None
+    }
 }
 
 /// One index of the table. Its timeline outlives the native queues that come and go.
 #[derive(Debug)]
 pub(super) struct Queue {
-    native: RwLock<Arc<Owned<CommandQueue>>>,
+    native: RwLock<Native>,
     pub(super) timeline: Watched<Marker>,
     pub(super) scratch: Scratch,
 }
 
 impl Queue {
-    pub(super) fn native(&self) -> RwLockReadGuard<'_, Arc<Owned<CommandQueue>>> {
+    pub(super) fn native(&self) -> RwLockReadGuard<'_, Native> {
         self.native.read().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -82,17 +152,17 @@ impl Queues {
         }
     }
 
-    pub(super) fn open(&self, id: QueueId, native: Owned<CommandQueue>) {
+    pub(super) fn open(&self, id: QueueId, native: Native) {
         let [high, low] = id.0.to_be_bytes().map(usize::from);
-        let native = Arc::new(native);
-        let queue = self.0[high].get_or_init(empty_level)[low].get_or_init(|| {
-            Box::new(Queue {
-                native: RwLock::new(Arc::clone(&native)),
-                timeline: Watched::new(),
-                scratch: Scratch::default(),
-            })
-        });
-        *queue.native.write().unwrap_or_else(PoisonError::into_inner) = native;
+        let entry = &self.0[high].get_or_init(empty_level)[low];
+        // The core opens an index on one thread at a time.
+        match entry.get() {
+            Some(queue) => *queue.native.write().unwrap_or_else(PoisonError::into_inner) = native,
+            None => {
+                let (timeline, scratch) = (Watched::new(), Scratch::default());
+                _ = entry.set(Box::new(Queue { native: RwLock::new(native), timeline, scratch }));
+            }
+        }
     }
 }
 
@@ -108,7 +178,7 @@ impl fmt::Debug for Queues {
     }
 }
 
-/// The event of a marker command that has been flushed.
+/// The event of a marker or of a copy. It has been flushed by the time that it is in a timeline.
 #[derive(Debug)]
 pub(super) struct Marker(Owned<Event>);
 
@@ -128,18 +198,19 @@ impl Marker {
 }
 
 impl timeline::Event for Marker {
-    type Queue = CommandQueue;
+    type Queue = Native;
 
-    fn record(queue: &CommandQueue) -> Result<Self, Fault> {
-        // SAFETY: the queue is live, and the wait list is empty.
-        let event = unsafe { cl::enqueue_marker_with_wait_list(queue.get(), 0, ptr::null()) };
-        let event = Owned::new(Event::new(event.during("clEnqueueMarkerWithWaitList")?));
-        cl::flush(queue.get()).during("clFlush").map_err(|mut fault| {
-            // There is no telling how much of the queue's work will run.
-            fault.kind = FaultKind::Lost;
-            fault
-        })?;
-        Ok(Self(event))
+    fn record(native: &Native) -> Result<Self, Fault> {
+        let queue = native.queue.get();
+        let mark = || {
+            // SAFETY: the queue is live, and the wait list is empty.
+            let event = unsafe { cl::enqueue_marker_with_wait_list(queue, 0, ptr::null()) };
+            Ok(Self(Owned::new(Event::new(event.during("clEnqueueMarkerWithWaitList")?))))
+        };
+        // The lock spans the marker, or a copy could slip in before it and become the next fence.
+        let marker = native.last().take_copy().map_or_else(mark, Ok::<_, Fault>)?;
+        cl::flush(queue).during("clFlush").map_err(lost)?;
+        Ok(marker)
     }
 
     fn is_done(&self) -> Result<bool, Fault> {

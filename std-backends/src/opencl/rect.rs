@@ -1,5 +1,6 @@
 //! Rectangular copies.
 
+use std::ptr;
 use std::sync::{Mutex, PoisonError};
 
 use hetmem_core::backend::{Fault, FaultKind, Pitch, Place, Rect};
@@ -63,7 +64,8 @@ impl OpenCl {
             Ok(in_one_object && unsafe { self.bounce((queue, scratch), (to, from), part) }?)
         };
         // SAFETY: as above.
-        let row = |to, from, len| unsafe { self.submit_copy(queue, to, from, len) };
+        let row =
+            |to, from, len| unsafe { self.submit_copy(queue, to, from, len, ptr::null_mut()) };
         rects::submit(places, rect, &whole, &row)
     }
 

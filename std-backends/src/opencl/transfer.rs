@@ -1,15 +1,16 @@
-//! Copies, fills and migrations, none of which blocks.
+//! Copies, fills and migrations. Only those of a caller's slice block.
 
 use std::ffi::c_void;
 use std::ptr;
 
-use hetmem_core::backend::{Destination, Fault, Place};
+use hetmem_core::backend::{Destination, Fault, Place, QueueId};
 use opencl3::command_queue::CommandQueue;
+use opencl3::event::Event;
 use opencl3::memory::{CL_MIGRATE_MEM_OBJECT_HOST, ClMem};
-use opencl3::types::{CL_NON_BLOCKING, cl_mem};
+use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING, cl_event, cl_mem};
 
 use super::OpenCl;
-use super::driver::{enqueue, refusal, size_t};
+use super::driver::{During, Owned, enqueue, lost, refusal, size_t};
 use super::heaps::Storage;
 use super::regions::mem_of;
 
@@ -40,17 +41,46 @@ impl OpenCl {
 
     /// # Safety
     ///
-    /// As for [`Backend::copy`](hetmem_core::backend::Backend::copy).
+    /// As for [`Backend::copy`](hetmem_core::backend::Backend::copy), and `event` is null or may
+    /// be written.
     pub(super) unsafe fn submit_copy(
         &self,
         queue: &CommandQueue,
         to: Place,
         from: Place,
         len: u64,
+        event: *mut cl_event,
     ) -> Result<(), Fault> {
         let (to, from) = (self.operand(to)?, self.operand(from)?);
         // SAFETY: the caller's promises are passed on.
-        unsafe { copy(queue, to, from, size_t(len)?) }
+        unsafe { copy(queue, to, from, size_t(len)?, event) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::upload`](hetmem_core::backend::Backend::upload).
+    pub(super) unsafe fn write_slice(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
+        let queue = self.queues.get(QueueId::TRANSFERS)?.native();
+        let (queue, mem, at) = (queue.blocking(), mem_of(to), size_t(to.offset)?);
+        let (len, bytes, mut event) = (from.len(), from.as_ptr().cast(), ptr::null_mut());
+        // SAFETY: the caller answers for the range, and the call is done with the slice on return.
+        unsafe {
+            enqueue!(clEnqueueWriteBuffer(queue, mem, CL_BLOCKING, at, len, bytes), giving &raw mut event)
+        }?;
+        // A blocking write may return before it lands. If it then fails, the contents are unknown.
+        let landed = Owned::new(Event::new(event)).wait().during("clWaitForEvents");
+        landed.map_err(lost)
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::download`](hetmem_core::backend::Backend::download).
+    pub(super) unsafe fn read_slice(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+        let queue = self.queues.get(QueueId::DOWNLOADS)?.native();
+        let (queue, mem, at) = (queue.blocking(), mem_of(from), size_t(from.offset)?);
+        let (len, bytes) = (to.len(), to.as_mut_ptr().cast());
+        // SAFETY: the caller answers for the range, and the call is done with the slice on return.
+        unsafe { enqueue!(clEnqueueReadBuffer(queue, mem, CL_BLOCKING, at, len, bytes)) }
     }
 
     /// # Safety
@@ -112,7 +142,7 @@ impl OpenCl {
                 let scratch = self.buffer(0, len)?;
                 fill_object(scratch.get(), 0)?;
                 // SAFETY: the caller answers for `to`, and nobody else knows of the source.
-                unsafe { copy(queue, to, Operand::Object(scratch.get(), 0), size) }
+                unsafe { copy(queue, to, Operand::Object(scratch.get(), 0), size, ptr::null_mut()) }
             }
         }
     }
@@ -120,27 +150,34 @@ impl OpenCl {
 
 /// # Safety
 ///
-/// Both ranges are live and disjoint, and are left to the copy until it is complete.
-unsafe fn copy(queue: &CommandQueue, to: Operand, from: Operand, len: usize) -> Result<(), Fault> {
+/// Both ranges are live and disjoint, and are left to the copy until it is complete. `event` is
+/// null or may be written.
+unsafe fn copy(
+    queue: &CommandQueue,
+    to: Operand,
+    from: Operand,
+    len: usize,
+    event: *mut cl_event,
+) -> Result<(), Fault> {
     use Operand::{Object, Staging, Svm};
 
     let queue = queue.get();
     match (to, from) {
         // SAFETY: as promised. Within one object, too, disjoint ranges are all that is required.
         (Object(to, to_offset), Object(from, from_offset)) => unsafe {
-            enqueue!(clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, len))
+            enqueue!(clEnqueueCopyBuffer(queue, from, to, from_offset, to_offset, len), giving event)
         },
         // SAFETY: as promised, so the source outlives the command.
         (Object(to, offset), Svm(from) | Staging(from)) => unsafe {
-            enqueue!(clEnqueueWriteBuffer(queue, to, CL_NON_BLOCKING, offset, len, from))
+            enqueue!(clEnqueueWriteBuffer(queue, to, CL_NON_BLOCKING, offset, len, from), giving event)
         },
         // SAFETY: as promised, so the destination outlives the command.
         (Svm(to) | Staging(to), Object(from, offset)) => unsafe {
-            enqueue!(clEnqueueReadBuffer(queue, from, CL_NON_BLOCKING, offset, len, to))
+            enqueue!(clEnqueueReadBuffer(queue, from, CL_NON_BLOCKING, offset, len, to), giving event)
         },
         // SAFETY: as promised, and the device offers SVM, since one side is in it.
         (Svm(to), Svm(from) | Staging(from)) | (Staging(to), Svm(from)) => unsafe {
-            enqueue!(clEnqueueSVMMemcpy(queue, CL_NON_BLOCKING, to, from, len))
+            enqueue!(clEnqueueSVMMemcpy(queue, CL_NON_BLOCKING, to, from, len), giving event)
         },
         (Staging(_), Staging(_)) => Err(WITHIN_STAGING),
     }

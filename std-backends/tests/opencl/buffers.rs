@@ -1,5 +1,7 @@
 //! Real kernels on buffers, through their guards.
 
+use std::task::Poll;
+
 use hetmem_backends::cpu::Cpu;
 use hetmem_backends::opencl::opencl3::command_queue::CommandQueue;
 use hetmem_backends::opencl::opencl3::context::Context;
@@ -7,7 +9,7 @@ use hetmem_backends::opencl::opencl3::kernel::{ExecuteKernel, Kernel};
 use hetmem_backends::opencl::opencl3::memory::ClMem;
 use hetmem_backends::opencl::opencl3::program::Program;
 use hetmem_backends::opencl::{GuardExt, QueueExt};
-use hetmem_core::{Buffer, DeviceMut, Error, Flags, Memory, Options};
+use hetmem_core::{Buffer, Config, DeviceMut, Error, Flags, Memory, Operation, Options, Pending};
 
 use crate::with_each_setup;
 
@@ -139,6 +141,52 @@ fn a_program_brings_its_own_context_and_queue() {
         drop((own, context, queue, memory));
         assert_eq!(*buffer.read(..).unwrap(), bumped(4000, &[(10, 4000)]));
     });
+}
+
+#[test]
+fn a_slice_that_is_waited_for_is_not_staged() {
+    with_each_setup(|_, cl| {
+        let bump = Bump::build(cl.context());
+        let memory = Memory::new(cl);
+        let queue = memory.queue().unwrap();
+        for options in [Options::device_only(), Options::device_only().movable()] {
+            // The block is left dirty for the next buffer, whose zeros must still be zeros.
+            drop(counting(&memory, 4000, options));
+            let mut buffer = memory.alloc_with::<u8>(4000, options).unwrap();
+            let alone = memory.stats().device.used;
+            buffer.copy_from_slice(300, &bumped(1000, &[])).wait().unwrap();
+            bump.by_offset(
+                &buffer.device_mut(310..320, &queue).unwrap(),
+                &queue.cl_queue().unwrap(),
+            );
+
+            let expected = [vec![0; 300], bumped(1000, &[(10, 20)]), vec![0; 2700]].concat();
+            assert_eq!(buffer.to_vec().unwrap(), expected);
+            let (moved, stats) = (buffer.info().unwrap().transfers, memory.stats());
+            assert_eq!((moved.bytes_to_device, moved.bytes_to_host), (1000, 1536 - 256));
+            assert_eq!(stats.host.peak_used + stats.device.peak_used, alone);
+            memory.validate().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_copy_that_was_polled_can_be_waited_for() {
+    with_each_setup(|_, cl| {
+        let memory = Memory::with_config(cl, Config::new().staging_chunk(256));
+        let (bytes, mut found) = (bumped(9000, &[(100, 5000)]), vec![0; 9000]);
+        let mut buffer = memory.alloc_with::<u8>(9007, Options::device_only()).unwrap();
+        poll_then_wait(buffer.copy_from_slice(7, &bytes));
+        poll_then_wait(buffer.copy_to_slice(7, &mut found));
+        assert_eq!(found, bytes);
+    });
+}
+
+fn poll_then_wait(mut copy: Pending<impl Operation<Output = ()>>) {
+    match Pending::poll(&mut copy) {
+        Poll::Ready(outcome) => outcome.unwrap(),
+        Poll::Pending => copy.wait().unwrap(),
+    }
 }
 
 #[test]
