@@ -2,10 +2,14 @@
 
 use crate::Result;
 
+pub const WIDTH: usize = 1280;
+pub const HEIGHT: usize = 720;
+
 /// Red, green, blue and alpha.
 pub type Rgba = [u8; 4];
 
 /// Fills `image` with the frame of this number.
+#[inline(never)] // So that the benchmark's two pipelines run the same instructions.
 pub fn capture(frame: u32, image: &mut [Rgba]) {
     for (index, slot) in image.iter_mut().enumerate() {
         *slot = pixel(frame, index);
@@ -13,6 +17,7 @@ pub fn capture(frame: u32, image: &mut [Rgba]) {
 }
 
 /// Fails unless `image` is that frame in grey.
+#[inline(never)] // As for `capture`.
 pub fn check(frame: u32, image: &[u8]) -> Result<()> {
     for (index, &found) in image.iter().enumerate() {
         let expected = luma(pixel(frame, index));

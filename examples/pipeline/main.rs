@@ -5,62 +5,28 @@
 //! cargo run --release --example pipeline -- sim:discrete  # a backend by name
 //! ```
 //!
-//! [`stream`] is the same on every device. Where the device has memory of its own, it copies each
+//! [`stream()`] is the same on every device. Where the device has memory of its own, it copies each
 //! frame there and back; where memory is shared, it cleans caches or only waits.
 
 mod camera;
 mod kernels;
+mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
 use std::env;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use hetmem::{Buffer, ByteSize, Config, Memory, Selector};
+use hetmem::{ByteSize, Config, Selector};
 
-use camera::Rgba;
-use kernels::Greyscale;
+use camera::{HEIGHT, WIDTH};
+use stream::{IN_FLIGHT, stream};
 
-const WIDTH: usize = 1280;
-const HEIGHT: usize = 720;
 const FRAMES: u32 = 120;
-const IN_FLIGHT: usize = 3;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// Sends frames from the host through the kernel and back, and checks every pixel.
-fn stream(memory: &Memory, kernel: &dyn Greyscale, frames: u32, pixels: usize) -> Result<()> {
-    let queues = (0..IN_FLIGHT).map(|_| memory.queue());
-    let queues: Vec<_> = queues.collect::<hetmem::Result<_>>()?;
-    let mut in_flight = VecDeque::new();
-
-    for (frame, queue) in (0..frames).zip(queues.iter().cycle()) {
-        // Once the pool is warm, allocating calls no driver.
-        let mut colour = memory.alloc::<Rgba>(pixels)?;
-        let mut grey = memory.alloc::<u8>(pixels)?;
-        camera::capture(frame, &mut colour.overwrite(..)?);
-
-        // The guards bring the device what it lacks, and fence the kernel when they are dropped.
-        kernel.launch(&colour.device(.., queue)?, &mut grey.device_overwrite(.., queue)?)?;
-        in_flight.push_back((frame, grey));
-
-        // The kernel may still be reading this. The pool will not reuse it until that is over.
-        drop(colour);
-
-        if in_flight.len() == IN_FLIGHT {
-            in_flight.pop_front().map(collect).transpose()?;
-        }
-    }
-    in_flight.into_iter().try_for_each(collect)
-}
-
-/// Reading waits for this frame alone, while the later ones carry on.
-fn collect((frame, grey): (u32, Buffer<u8>)) -> Result<()> {
-    camera::check(frame, &grey.read(..)?)
-}
 
 fn run() -> Result<()> {
     let arguments: Vec<_> = env::args_os().skip(1).collect();

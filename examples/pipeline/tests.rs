@@ -3,9 +3,11 @@
 use cuda_tests::Profile;
 use hetmem::backend::FaultKind;
 use hetmem::sim::Sim;
-use hetmem::{DeviceMut, DeviceRef, Error, Sharing};
+use hetmem::{DeviceMut, DeviceRef, Error, Memory, Sharing};
 
 use super::*;
+use crate::camera::Rgba;
+use crate::stream::Greyscale;
 
 const FRAMES: u32 = 10;
 /// Not a whole number of granules or cache lines.

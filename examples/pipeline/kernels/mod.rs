@@ -7,16 +7,10 @@ mod metal;
 mod opencl;
 mod sim;
 
-use hetmem::{DeviceMut, DeviceRef, Memory};
+use hetmem::Memory;
 
 use crate::Result;
-use crate::camera::Rgba;
-
-/// A kernel that turns colour pixels grey.
-pub trait Greyscale {
-    /// Submits it to the queue that both guards are open on. They are of one length.
-    fn launch(&self, colour: &DeviceRef<'_, Rgba>, grey: &mut DeviceMut<'_, u8>) -> Result<()>;
-}
+use crate::stream::Greyscale;
 
 /// The kernel for whichever backend `memory` is on.
 pub fn build(memory: &Memory) -> Result<Box<dyn Greyscale>> {

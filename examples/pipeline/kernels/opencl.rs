@@ -17,7 +17,7 @@ const SOURCE: &str = "
         grey[index] = (77 * pixel.x + 150 * pixel.y + 29 * pixel.z) >> 8;
     }";
 
-pub struct Kernel(kernel::Kernel);
+pub struct Kernel(pub kernel::Kernel);
 
 impl Kernel {
     pub fn build(device: &OpenCl) -> Result<Self> {
