@@ -37,6 +37,9 @@ impl<S: Build> Books<S> {
         }
         if !record.uses.all().is_empty() {
             record.uses.prune(&self.timelines);
+            if window.unique {
+                record.uses.orphan(|work| work.bytes.overlaps(window.scope));
+            }
             let touch = Touch::new(Side::Host, mode != Mode::Read, record.is_mirrored());
             if record.uses.conflict(window.bytes, touch, None).is_some() {
                 return None;

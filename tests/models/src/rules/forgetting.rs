@@ -56,6 +56,19 @@ fn one_part_does_not_take_the_live_guard_of_another_for_forgotten() {
 }
 
 #[test]
+fn a_forgotten_reading_guard_does_not_block_the_upload_after_an_overwrite() {
+    on_each(|sim, memory| {
+        let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(512)?);
+        buffer.write(..)?.fill(1);
+        mem::forget(buffer.device(.., &queue)?);
+        queue.finish().wait()?;
+        buffer.overwrite(..)?.fill(2);
+        let guard = buffer.device(.., &queue)?;
+        sim.launch(&[&guard], |args| assert_eq!(args.input::<u8>(0), [2; 512]))
+    });
+}
+
+#[test]
 fn a_panic_between_a_launch_and_its_fence_loses_nothing() {
     on_each(|sim, memory| {
         let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(512)?);
