@@ -20,9 +20,11 @@ pub fn engine<H: Backed>(handle: &H) -> &(impl Engine + ?Sized) {
     handle.engine(Private(()))
 }
 
+/// A backend could hold another memory at its own address, but that one is smaller.
 #[inline]
 pub fn is_same_memory(a: &impl Backed, b: &impl Backed) -> bool {
-    core::ptr::addr_eq(engine(a), engine(b))
+    let (a, b) = (engine(a), engine(b));
+    core::ptr::addr_eq(a, b) && size_of_val(a) == size_of_val(b)
 }
 
 impl<B: Backend, L: Lock, S: Storage> Backed for &Manager<B, L, S> {

@@ -44,7 +44,8 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
 
     #[inline]
     fn identity(&self) -> usize {
-        core::ptr::from_ref(self).addr()
+        // Not the address of the whole, which a memory inside the backend could share.
+        core::ptr::from_ref(&self.watched).addr()
     }
 
     #[inline]
