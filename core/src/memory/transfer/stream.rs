@@ -106,7 +106,7 @@ impl<'a, H: Backed> Writer<'a, H> {
                 self.lane.last = Some(device_fill(self.handle, part, &[0], queue, patience)?);
             }
         }
-        self.written += part.len();
+        (self.written, self.staged) = (self.written + part.len(), 0);
         Ok(part.len())
     }
 
