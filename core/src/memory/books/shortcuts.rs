@@ -46,9 +46,9 @@ impl<S: Build> Books<S> {
             }
         }
         let has_host_copy = !record.is_mirrored() || record.host_half.is_some();
-        if !record.coherence.is_ready(Side::Host, mode, window.bytes)
-            && !(has_host_copy && record.coherence.replace_at_once(Side::Host, mode, window.bytes))
-        {
+        let is_ready = record.coherence.is_ready(Side::Host, mode, window.bytes)
+            || (has_host_copy && record.coherence.replace_at_once(Side::Host, mode, window.bytes));
+        if !is_ready {
             return None;
         }
         record.used_by(Side::Host);
