@@ -78,7 +78,7 @@ impl<T: Pod, K: Hold> Prefetchable for Span<T, K> {}
 
 impl<T: Pod, K: Hold> sealed::Sealed for Span<T, K> {
     fn subject(&self) -> Subject {
-        Subject::Window { memory: engine(self.memory()).identity(), window: self.window() }
+        Subject::Window { memory: engine(self.memory()).stamp(), window: self.window() }
     }
 }
 
@@ -206,9 +206,7 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
         let engine = engine(self.handle);
         let heaps = engine.heaps();
         match subject.subject() {
-            Subject::Window { memory, .. } if memory != engine.identity() => {
-                Err(Error::OtherMemory)
-            }
+            Subject::Window { memory, .. } if memory != engine.stamp() => Err(Error::OtherMemory),
             Subject::Window { window, .. } => {
                 let location = engine.locate(&window);
                 let heap = &heaps[usize::from(location.heap)];

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use super::pending::pending;
 use super::{Handle, Hold, HoldMut, Operation, Pending, Queue, Span, unique};
 use crate::memory::transfer::{Copy, Fill, Piece, Reader, Relay, Writer};
-use crate::memory::{Inspect, Patience, engine};
+use crate::memory::{Patience, is_same_memory};
 use crate::{Error, Result};
 
 /// # Copying out
@@ -83,7 +83,7 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         }
         let (handle, other) = (self.memory(), source.memory());
         let route = self.select_at(offset, source.len).map(unique).map(|to| {
-            if engine(handle).identity() == engine(other).identity() {
+            if is_same_memory(handle, other) {
                 Route::Within(Copy::new(handle, to, source.window, None))
             } else {
                 Route::Across(Relay::new(handle, to, other, source.window))

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::{Buffer, Handle, Hold, HoldMut, Owned, Shared, Span, Unique, View, ViewMut, unique};
 use crate::bytes::Bytes;
-use crate::memory::{Acquire, Inspect, Window, engine};
+use crate::memory::{Acquire, Inspect, Window, engine, is_same_memory};
 use crate::{Align, Error, Result};
 
 /// # Views
@@ -131,7 +131,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
 
     /// Takes back the part that follows this one. Any other buffer is returned as the error.
     pub fn join(&mut self, next: Self) -> Result<(), Self> {
-        let same_memory = engine(self.memory()).identity() == engine(next.memory()).identity();
+        let same_memory = is_same_memory(self.memory(), next.memory());
         let (left, right) = (self.window, next.window);
         if !same_memory || left.record != right.record || left.bytes.end != right.bytes.start {
             return Err(next);

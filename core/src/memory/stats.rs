@@ -13,7 +13,8 @@ pub struct Usage {
     pub total: u64,
     /// Bytes in live buffers, with their padding.
     pub used: u64,
-    /// Bytes that are freed, and not yet known to be finished with by the device.
+    /// Bytes that are freed, and not yet known to be finished with by the device, or that are kept
+    /// for the queue that they were [allocated on](crate::Memory::alloc_on) until another needs them.
     pub pending: u64,
     /// Bytes held from the backend that are in no buffer.
     pub free: u64,

@@ -5,8 +5,8 @@ use bytemuck::Pod;
 use super::{Part, Shaped};
 use crate::backend::QueueId;
 use crate::buffer::{Handle, Hold, HoldMut, Operation, Pending, Queue, pending, unique};
+use crate::memory::is_same_memory;
 use crate::memory::transfer::{Copy, Source, Strided, Target};
-use crate::memory::{Inspect, engine};
 use crate::shape::Runs;
 use crate::{Error, Result, Slice};
 
@@ -132,7 +132,7 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
         let (handle, from) = (self.span.memory(), source.whole());
         let checked = to.and_then(|to| {
             to.layout.shape.check_same(from.layout.shape)?;
-            if engine(handle).identity() != engine(source.span.memory()).identity() {
+            if !is_same_memory(handle, source.span.memory()) {
                 return Err(Error::OtherMemory);
             }
             Ok((unique(to.window), Runs::new(&to.layout, &from.layout, size_of::<T>()), queue?))

@@ -5,7 +5,7 @@
 use core::ptr::NonNull;
 
 use super::uses::{Phase, Submitter, Touch};
-use super::{Books, Journaling, Need, Record, RecordId};
+use super::{Books, Journaling, Need, Record, RecordId, Timelines};
 use crate::backend::{Place, QueueId};
 use crate::bytes::Bytes;
 use crate::coherence::Mode;
@@ -35,15 +35,10 @@ impl<S: Build> Books<S> {
         {
             return None;
         }
-        if !record.uses.all().is_empty() {
-            record.uses.prune(&self.timelines);
-            if window.unique {
-                record.uses.orphan(|work| work.bytes.overlaps(window.scope));
-            }
-            let touch = Touch::new(Side::Host, mode != Mode::Read, record.is_mirrored());
-            if record.uses.conflict(window.bytes, touch, None).is_some() {
-                return None;
-            }
+        record.catch_up(window, &self.timelines);
+        let touch = Touch::new(Side::Host, mode != Mode::Read, record.is_mirrored());
+        if record.uses.conflict(window.bytes, touch, None).is_some() {
+            return None;
         }
         let has_host_copy = !record.is_mirrored() || record.host_half.is_some();
         let is_ready = record.coherence.is_ready(Side::Host, mode, window.bytes)
@@ -71,7 +66,7 @@ impl<S: Build> Books<S> {
         if !record.is_ordinary_for(side, bytes) || !record.coherence.is_ready(side, mode, bytes) {
             return None;
         }
-        record.uses.prune(&self.timelines);
+        record.catch_up(window, &self.timelines);
         let timeline = self.timelines.get_mut(queue);
         let touch = Touch::new(side, mode != Mode::Read, record.is_mirrored());
         let by = Submitter { queue, serial: timeline.serial };
@@ -117,6 +112,15 @@ impl<S: Build> Record<S> {
             || !self.prefetched.is_empty()
             || (self.migrates && self.last_side != side);
         !(bytes.is_empty() || self.claimed || self.is_movable() || is_scored)
+    }
+
+    /// Forgets the work that has finished, and notes the guards that the borrow proves forgotten.
+    #[inline(always)]
+    fn catch_up(&mut self, window: &Window, timelines: &Timelines<S>) {
+        self.uses.prune(timelines);
+        if window.unique {
+            self.uses.orphan(|work| work.bytes.overlaps(window.scope));
+        }
     }
 
     #[inline(always)]

@@ -11,9 +11,7 @@ pub trait Inspect {
     fn device(&self) -> Device<'_>;
     fn heaps(&self) -> &[Heap];
     fn config(&self) -> &Config;
-    /// Tells this memory from the others that exist.
-    fn identity(&self) -> usize;
-    /// Tells it from those that have gone too, for fences and identities of buffers.
+    /// Tells this memory from others, in fences and identities of buffers.
     fn stamp(&self) -> usize;
     fn locate(&self, window: &Window) -> Location;
     fn id(&self, record: RecordId) -> BufferId;
@@ -40,12 +38,6 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
 
     fn config(&self) -> &Config {
         &self.config
-    }
-
-    #[inline]
-    fn identity(&self) -> usize {
-        // Not the address of the whole, which a memory inside the backend could share.
-        core::ptr::from_ref(&self.watched).addr()
     }
 
     #[inline]

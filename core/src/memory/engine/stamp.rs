@@ -6,29 +6,37 @@ use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// A number that moves with its memory, and that no later one is given. It is drawn on first use,
 /// since a memory can be a constant. Firmware's memories stay in a `static`, so an address serves.
 #[derive(Debug)]
-pub struct Stamp(#[cfg(feature = "std")] AtomicUsize);
+pub struct Stamp {
+    #[cfg(feature = "std")]
+    number: AtomicUsize,
+    /// Gives it an address that nothing else has.
+    #[cfg(not(feature = "std"))]
+    byte: u8,
+}
 
 impl Stamp {
     pub const fn new() -> Self {
-        Self(
+        Self {
             #[cfg(feature = "std")]
-            AtomicUsize::new(0),
-        )
+            number: AtomicUsize::new(0),
+            #[cfg(not(feature = "std"))]
+            byte: 0,
+        }
     }
 
     #[cfg(feature = "std")]
     #[inline]
     pub fn get(&self) -> usize {
         static NEXT: AtomicUsize = AtomicUsize::new(1);
-        if self.0.load(Relaxed) == 0 {
-            _ = self.0.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
+        if self.number.load(Relaxed) == 0 {
+            _ = self.number.compare_exchange(0, NEXT.fetch_add(1, Relaxed), Relaxed, Relaxed);
         }
-        self.0.load(Relaxed)
+        self.number.load(Relaxed)
     }
 
     #[cfg(not(feature = "std"))]
     #[inline]
     pub fn get(&self) -> usize {
-        core::ptr::from_ref(self).addr()
+        core::ptr::from_ref(&self.byte).addr()
     }
 }
