@@ -150,9 +150,10 @@ impl Sim {
 unsafe impl Backend for Sim {
     fn device(&self) -> Device<'_> {
         let settings = &self.0.settings;
-        Device::new("sim", settings.profile.name(), settings.capacity)
+        let device = Device::new("sim", settings.profile.name(), settings.capacity)
             .with_host_capacity(settings.host_capacity)
-            .with_copy_engine(settings.fill_pattern)
+            .with_copy_engine(settings.fill_pattern);
+        if settings.copies_slices { device.copying_slices() } else { device }
     }
 
     fn heaps(&self) -> &[Heap] {
@@ -256,6 +257,14 @@ unsafe impl Backend for Sim {
         }
         let work = Work::Copy { call: CALL, to: ends[0], from: ends[1] };
         self.transfer(machine, queue, work, |out| metal_rules::copy_rect(out, to, from, rect))
+    }
+
+    unsafe fn upload(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
+        self.enter("upload", |counters| &mut counters.copies)?.upload(to, from)
+    }
+
+    unsafe fn download(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+        self.enter("download", |counters| &mut counters.copies)?.download(to, from)
     }
 
     fn reaches(&self, peer: &dyn Backend) -> bool {

@@ -1,9 +1,10 @@
-//! The checks and counts of plain and rectangular copies.
+//! The checks and counts of plain and rectangular copies, and the copies of a caller's slice.
 
 use hetmem_core::Sharing;
 use hetmem_core::backend::{Fault, Heap, Pitch, Place, Rect};
 
 use super::machine::Machine;
+use super::region::Bytes;
 use super::span::Span;
 use super::{Access, Misuse, Omit, Rule};
 
@@ -37,6 +38,44 @@ impl Machine {
                 Err(self.misuses.refuse(Misuse::new(rule, CALL).because(format!("{rect:?}"))))
             }
         }
+    }
+
+    pub fn upload(&mut self, to: Place, from: &[u8]) -> Result<(), Fault> {
+        let span = self.idle_mirror("upload", to, from.len(), Access::Write)?;
+        if !self.faults.omits(Omit::Upload)
+            && let Some(region) = self.regions.get_mut(&span.region)
+        {
+            region.bytes.device_write(span.indices().start, from, &mut self.rng);
+            self.counters.bytes_to_device += span.len;
+        }
+        Ok(())
+    }
+
+    pub fn download(&mut self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+        let span = self.idle_mirror("download", from, to.len(), Access::Read)?;
+        if !self.faults.omits(Omit::Download)
+            && let Some(region) = self.regions.get_mut(&span.region)
+        {
+            region.bytes.device_read(span.indices().start, to, &mut self.rng);
+            self.counters.bytes_to_host += span.len;
+        }
+        Ok(())
+    }
+
+    /// Checks that `len` bytes at `place` are mirrored, and that no unfinished work is in the way.
+    fn idle_mirror(
+        &mut self,
+        call: &'static str,
+        place: Place,
+        len: usize,
+        access: Access,
+    ) -> Result<Span, Fault> {
+        let span = self.span(call, place, len as u64, access)?;
+        if !matches!(self.regions[&span.region].bytes, Bytes::Mirrored(_)) {
+            return Err(self.refuse(Rule::WrongHeap, call, &span));
+        }
+        self.expect_finished(call, &span);
+        Ok(span)
     }
 
     /// Counts a copy of `len` bytes by its direction, and says whether it is to be submitted.

@@ -143,6 +143,12 @@ impl Sim {
         })
     }
 
+    /// The device copies straight from and to the slice of a caller that blocks, as OpenCL does.
+    #[must_use]
+    pub fn copying_slices(self) -> Self {
+        self.adjust(|settings| settings.copies_slices = true)
+    }
+
     /// The device cannot make one queue wait for another.
     #[must_use]
     pub fn without_ordering(self) -> Self {

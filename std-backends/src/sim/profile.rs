@@ -114,6 +114,7 @@ pub(super) struct Settings {
     pub patience: Duration,
     pub lazy: bool,
     pub stepped: bool,
+    pub copies_slices: bool,
 }
 
 impl Settings {
@@ -138,6 +139,7 @@ impl Settings {
             patience: Duration::from_secs(1),
             lazy: false,
             stepped: false,
+            copies_slices: false,
         }
     }
 
