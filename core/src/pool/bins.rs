@@ -95,7 +95,7 @@ impl Bins {
     }
 
     /// The lowest occupied bin above `bin`.
-    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[inline(always)]
     pub(super) fn next_above(&self, bin: Bin) -> Option<Bin> {
         let (mut word, bit) = locate(bin);
         let mut bits = self.occupied[word] & (!1 << bit);
@@ -146,12 +146,31 @@ impl Bins {
         if back < FIRST_IN_BIN {
             slots.at_mut(back)?.forward = forward;
         } else {
-            let bin = back as Bin;
-            self.heads[usize::from(bin) % BINS] = forward as Head;
-            let (word, bit) = locate(bin);
-            self.occupied[word] ^= usize::from(forward == NONE) << bit;
+            self.set_first(back as Bin, forward);
         }
         Ok(())
+    }
+
+    /// Takes the span at `index` out of `bin`, where it is first.
+    #[inline(always)]
+    pub(super) fn pop(
+        &mut self,
+        slots: &mut [Slot],
+        bin: Bin,
+        index: Index,
+    ) -> Result<(), Corrupt> {
+        let second = slots.at(index)?.forward;
+        slots.at_mut(second)?.back = FIRST_IN_BIN | u32::from(bin);
+        self.set_first(bin, second);
+        Ok(())
+    }
+
+    /// Has an occupied `bin` start at `index`, or be empty.
+    #[inline(always)]
+    fn set_first(&mut self, bin: Bin, index: Index) {
+        self.heads[usize::from(bin) % BINS] = index as Head;
+        let (word, bit) = locate(bin);
+        self.occupied[word] ^= usize::from(index == NONE) << bit;
     }
 }
 

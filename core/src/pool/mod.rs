@@ -37,6 +37,7 @@ mod placer;
 mod regions;
 mod search;
 mod shift;
+mod shortcut;
 mod slot;
 mod validate;
 

@@ -30,6 +30,13 @@ pub(crate) struct Placer {
     pub(super) bins: Bins,
 }
 
+/// Whether a block is small beside the one below the gap. If so it goes to the gap's top, where it
+/// does not pin the space between large ones.
+#[inline(always)]
+pub(super) const fn belongs_at_top(size: usize, below_gap: &Slot) -> bool {
+    size < below_gap.size
+}
+
 impl Placer {
     /// A granule that is too large for a word makes a pool that grants nothing.
     pub(crate) const fn new(granule: Align) -> Self {
@@ -97,6 +104,23 @@ impl Placer {
         if size == 0 {
             return Err(Miss::Room);
         }
+        // Firmware would pay for the shortcut in flash, and in its worst case.
+        if cfg!(not(target_os = "none")) && align_mask == 0 {
+            self.place_by_shortcut(slots, size)
+        } else {
+            self.place_by_search(slots, size, align_mask)
+        }
+    }
+
+    /// Does the same for any request. Aligned ones and refusals always come here.
+    #[cfg_attr(not(target_os = "none"), inline(never))]
+    #[cfg_attr(target_os = "none", inline(always))]
+    pub(super) fn place_by_search(
+        &mut self,
+        slots: &mut [Slot],
+        size: usize,
+        align_mask: usize,
+    ) -> Result<(Index, u64), Miss> {
         let source = self.find(slots, size, align_mask)?;
         if align_mask != 0 {
             self.cut_padding(slots, source, size, align_mask)?;
@@ -104,8 +128,7 @@ impl Placer {
         let span = slots.at(source)?;
         let left = span.size.wrapping_sub(size);
         let index = if source == GAP {
-            // Small blocks go to the top, where they do not pin the space between large ones.
-            let from_top = (size < slots.at(span.below)?.size) & (align_mask == 0);
+            let from_top = belongs_at_top(size, slots.at(span.below)?) & (align_mask == 0);
             self.cut(slots, GAP, size, from_top)?
         } else {
             // Cutting comes first, because it may find no slot.
@@ -116,6 +139,17 @@ impl Placer {
             }
             index
         };
+        self.grant(slots, index, size)
+    }
+
+    /// Makes the span at `index`, which is in no bin, a live block. Gives its slot and its start.
+    #[inline(always)]
+    pub(super) fn grant(
+        &mut self,
+        slots: &mut [Slot],
+        index: Index,
+        size: usize,
+    ) -> Result<(Index, u64), Miss> {
         let slot = slots.at_mut(index)?;
         self.serial = self.serial.wrapping_add(1);
         self.used = self.used.wrapping_add(size as u64);
@@ -124,7 +158,7 @@ impl Placer {
     }
 
     /// Makes the span at `source` start aligned, but only if the block can then be cut from it.
-    #[inline(never)]
+    #[inline(always)]
     fn cut_padding(
         &mut self,
         slots: &mut [Slot],

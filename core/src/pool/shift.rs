@@ -1,7 +1,7 @@
 //! What compaction needs: the spans in order of address, and blocks in chosen places.
 
 use super::error::Miss;
-use super::slot::{GAP, Index, LIVE, Slot, Slots};
+use super::slot::{GAP, Index, Slot, Slots};
 use super::{Block, Placer, Region};
 
 /// A block or a free span, as it was when it was looked at.
@@ -70,11 +70,7 @@ impl Placer {
             }
             Ok(index)
         };
-        let index = take().ok()?;
-        self.serial = self.serial.wrapping_add(1);
-        self.used += size as u64;
-        let slot = slots.at_mut(index).ok()?;
-        (slot.back, slot.forward) = (LIVE, self.serial);
+        let (index, _) = take().and_then(|index| self.grant(slots, index, size)).ok()?;
         Some(Block { start, size, index, serial: self.serial })
     }
 

@@ -155,6 +155,12 @@ impl Spares {
             self.top = slots.at(index)?.forward;
             return Ok(index);
         }
+        self.take_untouched(slots)
+    }
+
+    /// Out of line, because a warm pool seldom comes here.
+    #[cfg_attr(not(target_os = "none"), cold, inline(never))]
+    fn take_untouched(&mut self, slots: &[Slot]) -> Result<Index, Miss> {
         if self.untouched(slots) == 0 {
             return Err(Miss::Slots);
         }
