@@ -88,4 +88,13 @@ mod tests {
         assert_eq!(quick.validate(&quick_slots), Ok(()));
         assert!(without_room > 100 && without_slots > 100, "{without_room}, {without_slots}");
     }
+
+    #[test]
+    fn a_block_of_at_most_half_the_last_goes_to_the_top() {
+        for (size, start) in [(512, (1 << 14) - 512), (512 + GRANULE, 1024)] {
+            let (mut placer, mut slots) = pool::<5>();
+            placer.place_by_shortcut(&mut slots, 1024).unwrap();
+            assert_eq!(placer.place_by_shortcut(&mut slots, size).unwrap().1, start as u64);
+        }
+    }
 }
