@@ -1,16 +1,16 @@
 //! The pool and its peers behind one trait, each on its fastest path.
 #![allow(unsafe_code)]
 
-use std::{alloc::Layout, hint::black_box, ptr::NonNull};
+use std::{alloc::Layout, hint::black_box, mem::MaybeUninit, ops::Range, ptr::NonNull};
 
 use hetmem::{Block, Pool, Slot, pool::slots_needed};
 use memmap2::{MmapMut, MmapOptions};
 
 use crate::workload::{GRANULE, Step, Workload};
 
-/// Replays a workload in an allocator that it owns, and says whether every block found room.
-/// After a failure it is spent.
-pub type Replay<'a> = Box<dyn FnMut() -> bool + 'a>;
+/// Takes so many more steps of a workload in an allocator that it owns, and says whether every
+/// block found room. It starts over after the last step, and after a failure it is spent.
+pub type Replay<'a> = Box<dyn FnMut(usize) -> bool + 'a>;
 
 pub struct Contender {
     pub name: &'static str,
@@ -18,16 +18,22 @@ pub struct Contender {
     pub prepare: for<'a> fn(&'a Workload, u64) -> Option<Replay<'a>>,
 }
 
-pub const CONTENDERS: [Contender; 5] = [
-    Contender { name: "hetmem", prepare: prepare_pool },
+pub const CONTENDERS: [Contender; 6] = [
+    Contender { name: "hetmem", prepare: prepare::<Hetmem> },
     Contender { name: "xalloc", prepare: prepare::<Xalloc> },
     Contender { name: "offset-allocator", prepare: prepare::<Offset> },
+    Contender { name: "range-alloc", prepare: prepare::<Ranges> },
     Contender { name: "rlsf", prepare: prepare::<Rlsf> },
     Contender { name: "talc", prepare: prepare::<Talc> },
 ];
+pub const POOL: usize = 0;
+pub const XALLOC: usize = 1;
+pub const OFFSET_ALLOCATOR: usize = 2;
 
-trait Allocator {
+trait Allocator: Sized + 'static {
     type Handle;
+
+    fn new(granules: u64, blocks: usize) -> Option<Self>;
 
     fn alloc(&mut self, granules: u64) -> Option<Self::Handle>;
 
@@ -36,83 +42,83 @@ trait Allocator {
     unsafe fn free(&mut self, handle: Self::Handle, granules: u64);
 }
 
-trait Peer: Allocator + Sized + 'static {
-    fn new(granules: u64, blocks: usize) -> Option<Self>;
-}
-
-fn handles<H>(workload: &Workload) -> Vec<Option<H>> {
-    (0..workload.peak_blocks()).map(|_| None).collect()
-}
-
+/// The loop checks nothing itself, because its own time blurs the differences between allocators.
+///
+/// # Safety
+/// `handles` has a place for each of a workload's handles, and `steps` are the next of that
+/// workload after those that succeeded with `allocator` and `handles`.
 #[inline(never)]
-fn replay<A: Allocator>(
+unsafe fn replay<A: Allocator>(
     allocator: &mut A,
-    handles: &mut [Option<A::Handle>],
+    handles: &mut [MaybeUninit<A::Handle>],
     steps: &[Step],
 ) -> bool {
     for step in steps {
-        let handle = &mut handles[step.handle as usize];
+        // SAFETY: the caller promises a place for each handle.
+        let handle = unsafe { handles.get_unchecked_mut(step.handle as usize) };
         if step.allocates {
             let Some(new) = allocator.alloc(step.granules) else {
                 return false;
             };
-            *handle = Some(new);
-        } else if let Some(old) = handle.take() {
-            // SAFETY: `handles` holds only this allocator's live blocks, and a `Workload` frees
-            // each with the size that it was allocated with.
+            handle.write(new);
+        } else {
+            // SAFETY: a `Workload` frees a handle once, after the step that wrote it.
+            let old = unsafe { handle.assume_init_read() };
+            // SAFETY: so the block is live, and a `Workload` frees it with its own size.
             unsafe { allocator.free(old, step.granules) };
         }
     }
     true
 }
 
-fn replayer<'a, A: Allocator + 'a>(mut allocator: A, workload: &'a Workload) -> Replay<'a> {
-    let mut handles = handles(workload);
-    let mut sound = true;
-    Box::new(move || {
-        sound = sound && replay(black_box(&mut allocator), &mut handles, workload.steps());
+fn prepare<A: Allocator>(workload: &Workload, granules: u64) -> Option<Replay<'_>> {
+    let mut allocator = A::new(granules, workload.peak_blocks())?;
+    let mut handles = Box::new_uninit_slice(workload.peak_blocks());
+    let (mut next, mut sound) = (0, true);
+    Some(Box::new(move |count| {
+        let steps = &workload.steps()[next..][..count];
+        next = (next + count) % workload.steps().len();
+        // SAFETY: the steps come in order, and none comes after a failure.
+        sound = sound && unsafe { replay(black_box(&mut allocator), &mut handles, steps) };
         sound
-    })
-}
-
-fn prepare<A: Peer>(workload: &Workload, granules: u64) -> Option<Replay<'_>> {
-    Some(replayer(A::new(granules, workload.peak_blocks())?, workload))
-}
-
-/// The pool borrows its slots, so it is set up anew for each replay, on its own clock.
-fn prepare_pool(workload: &Workload, granules: u64) -> Option<Replay<'_>> {
-    let bytes = granules.checked_mul(GRANULE)?;
-    let mut slots = vec![Slot::EMPTY; slots_needed(workload.peak_blocks(), 1)];
-    let mut handles = handles(workload);
-    Some(Box::new(move || {
-        let mut pool = Pool::new(&mut slots, GRANULE).expect("the granule is a power of two");
-        pool.add_region(0..bytes).is_ok()
-            && replay(black_box(&mut pool), &mut handles, workload.steps())
     }))
 }
 
-impl Allocator for Pool<'_> {
+struct Hetmem {
+    pool: Pool<'static>,
+    _slots: Vec<Slot>,
+}
+
+impl Allocator for Hetmem {
     type Handle = Block;
 
+    fn new(granules: u64, blocks: usize) -> Option<Self> {
+        let mut slots = vec![Slot::EMPTY; slots_needed(blocks, 1)];
+        // SAFETY: the vector's elements stay where they are, are used for nothing else, and
+        // outlive the pool.
+        let borrowed = unsafe { std::slice::from_raw_parts_mut(slots.as_mut_ptr(), slots.len()) };
+        let mut pool = Pool::new(borrowed, GRANULE).ok()?;
+        pool.add_region(0..granules.checked_mul(GRANULE)?).ok()?;
+        Some(Self { pool, _slots: slots })
+    }
+
     fn alloc(&mut self, granules: u64) -> Option<Block> {
-        Pool::alloc(self, granules * GRANULE).ok()
+        self.pool.alloc(granules * GRANULE).ok()
     }
 
     unsafe fn free(&mut self, block: Block, _: u64) {
-        assert!(Pool::free(self, block).is_ok());
+        assert!(self.pool.free(block).is_ok());
     }
 }
 
 struct Xalloc(xalloc::SysTlsf<u64>);
 
-impl Peer for Xalloc {
+impl Allocator for Xalloc {
+    type Handle = (xalloc::SysTlsfRegion, u64);
+
     fn new(granules: u64, _: usize) -> Option<Self> {
         Some(Self(xalloc::SysTlsf::new(granules)))
     }
-}
-
-impl Allocator for Xalloc {
-    type Handle = (xalloc::SysTlsfRegion, u64);
 
     fn alloc(&mut self, granules: u64) -> Option<Self::Handle> {
         self.0.alloc(granules)
@@ -126,15 +132,13 @@ impl Allocator for Xalloc {
 
 struct Offset(offset_allocator::Allocator);
 
-impl Peer for Offset {
+impl Allocator for Offset {
+    type Handle = offset_allocator::Allocation;
+
     fn new(granules: u64, blocks: usize) -> Option<Self> {
         let nodes = slots_needed(blocks, 1).try_into().ok()?;
         Some(Self(offset_allocator::Allocator::with_max_allocs(granules.try_into().ok()?, nodes)))
     }
-}
-
-impl Allocator for Offset {
-    type Handle = offset_allocator::Allocation;
 
     fn alloc(&mut self, granules: u64) -> Option<Self::Handle> {
         // No block is larger than the arena, whose size fits.
@@ -143,6 +147,24 @@ impl Allocator for Offset {
 
     unsafe fn free(&mut self, allocation: Self::Handle, _: u64) {
         self.0.free(allocation);
+    }
+}
+
+struct Ranges(range_alloc::RangeAllocator<u64>);
+
+impl Allocator for Ranges {
+    type Handle = Range<u64>;
+
+    fn new(granules: u64, _: usize) -> Option<Self> {
+        Some(Self(range_alloc::RangeAllocator::new(0..granules)))
+    }
+
+    fn alloc(&mut self, granules: u64) -> Option<Self::Handle> {
+        self.0.allocate_range(granules).ok()
+    }
+
+    unsafe fn free(&mut self, range: Self::Handle, _: u64) {
+        self.0.free_range(range);
     }
 }
 
@@ -165,7 +187,9 @@ struct Rlsf {
     _arena: MmapMut,
 }
 
-impl Peer for Rlsf {
+impl Allocator for Rlsf {
+    type Handle = NonNull<u8>;
+
     fn new(granules: u64, _: usize) -> Option<Self> {
         let mut arena = reserve(granules)?;
         let mut heap = Box::new(rlsf::Tlsf::new());
@@ -173,10 +197,6 @@ impl Peer for Rlsf {
         unsafe { heap.insert_free_block_ptr(NonNull::from(&mut arena[..])) };
         Some(Self { heap, _arena: arena })
     }
-}
-
-impl Allocator for Rlsf {
-    type Handle = NonNull<u8>;
 
     fn alloc(&mut self, granules: u64) -> Option<Self::Handle> {
         self.heap.allocate(layout(granules))
@@ -193,7 +213,9 @@ struct Talc {
     _arena: MmapMut,
 }
 
-impl Peer for Talc {
+impl Allocator for Talc {
+    type Handle = NonNull<u8>;
+
     fn new(granules: u64, _: usize) -> Option<Self> {
         let mut arena = reserve(granules)?;
         let mut heap = talc::base::Talc::new(talc::source::Manual);
@@ -201,10 +223,6 @@ impl Peer for Talc {
         unsafe { heap.claim(arena.as_mut_ptr(), arena.len()) };
         Some(Self { heap, _arena: arena })
     }
-}
-
-impl Allocator for Talc {
-    type Handle = NonNull<u8>;
 
     fn alloc(&mut self, granules: u64) -> Option<Self::Handle> {
         // SAFETY: a `Workload` has no block of size zero.

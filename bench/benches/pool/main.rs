@@ -1,14 +1,17 @@
 //! Races the pool beside other allocators, for speed and for space.
 //!
 //! `cargo bench --bench pool -- [FOLDER]` replays the lifetime CSVs in `FOLDER` or in
-//! `$HETMEM_TRACES`, and otherwise generated traces.
+//! `$HETMEM_TRACES`, and otherwise generated traces. It draws speed against waste in the SVG file
+//! that `$HETMEM_CHART` names, if any.
 
 mod allocators;
+mod chart;
+mod scaling;
 mod workload;
 
-use std::process::ExitCode;
+use std::{env, error::Error, fs, process::ExitCode};
 
-use allocators::{CONTENDERS, Contender};
+use allocators::{CONTENDERS, Contender, OFFSET_ALLOCATOR, POOL, XALLOC};
 use hetmem_bench::{PACKING_PREFIX, Target, is_timed, race, report};
 use workload::Workload;
 
@@ -17,24 +20,31 @@ const CHURN_TURNS: usize = 100_000;
 
 /// One figure for each contender, the pool's first; NaN where it could not run the workload.
 type Row = [f64; CONTENDERS.len()];
-const POOL: usize = 0;
-const XALLOC: usize = 1;
-const OFFSET_ALLOCATOR: usize = 2;
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 fn main() -> ExitCode {
-    let traces = match Workload::read_or_generate() {
-        Ok(traces) => traces,
+    match scaling::serve_callgrind().unwrap_or_else(compare) {
+        Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
-            return ExitCode::from(2);
+            ExitCode::from(2)
         }
-    };
-    compare_speed(&traces, if is_timed() { ROUNDS } else { 1 });
-    compare_space(&traces);
-    ExitCode::SUCCESS
+    }
 }
 
-fn compare_speed(traces: &[Workload], rounds: usize) {
+fn compare() -> Outcome {
+    let traces = Workload::read_or_generate()?;
+    let nanoseconds = compare_speed(&traces, if is_timed() { ROUNDS } else { 1 });
+    let arenas = compare_space(&traces);
+    if let Some(path) = env::var_os("HETMEM_CHART") {
+        fs::write(&path, chart::draw(traces.len(), nanoseconds, arenas))
+            .map_err(|error| format!("{}: {error}", path.display()))?;
+    }
+    if is_timed() { scaling::compare() } else { Ok(()) }
+}
+
+/// Gives the nanoseconds for each call on the traces.
+fn compare_speed(traces: &[Workload], rounds: usize) -> Row {
     let workloads = [
         Workload::back_to_back(traces),
         Workload::churn(64, CHURN_TURNS),
@@ -58,29 +68,32 @@ fn compare_speed(traces: &[Workload], rounds: usize) {
         let what = format!("{}: speed over the fastest peer", workload.name);
         report(&what, fastest / row[POOL], Target::AtLeast(bound));
     }
+    on_traces
 }
 
 fn nanoseconds_per_call(workload: &Workload, rounds: usize) -> Row {
+    let steps = workload.steps().len();
     let (mut columns, mut entrants) = (Vec::new(), Vec::new());
     for (column, contender) in CONTENDERS.iter().enumerate() {
         // The first replay also takes the page faults.
         let warm = roomy_arenas(workload).find_map(|granules| {
             let mut replay = (contender.prepare)(workload, granules)?;
-            (replay() && replay()).then_some(replay)
+            (replay(steps) && replay(steps)).then_some(replay)
         });
         if let Some(mut replay) = warm {
             columns.push(column);
-            entrants.push(move || assert!(replay(), "{} ran out of room", contender.name));
+            entrants.push(move || assert!(replay(steps), "{} ran out of room", contender.name));
         }
     }
     let mut row = [f64::NAN; CONTENDERS.len()];
     for (column, time) in columns.into_iter().zip(race(rounds, &mut entrants)) {
-        row[column] = time.as_secs_f64() * 1e9 / workload.steps().len() as f64;
+        row[column] = time.as_secs_f64() * 1e9 / steps as f64;
     }
     row
 }
 
-fn compare_space(traces: &[Workload]) {
+/// Gives the mean over all traces of the arena over the peak.
+fn compare_space(traces: &[Workload]) -> Row {
     print_heading("arena over peak");
     let (mut packing, mut others) = (Vec::new(), Vec::new());
     for trace in traces {
@@ -107,6 +120,7 @@ fn compare_space(traces: &[Workload]) {
         report("minimalloc_*: arena over peak", packing[POOL], Target::AtMost(1.5));
         report("the others: arena over peak", others[POOL], Target::AtMost(1.032));
     }
+    all
 }
 
 /// Ever larger arenas, from twice the peak.
@@ -116,8 +130,9 @@ fn roomy_arenas(workload: &Workload) -> impl Iterator<Item = u64> {
 
 /// An arena in which the workload fits, and one granule below which it does not.
 fn bisect_arena(contender: &Contender, workload: &Workload) -> Option<u64> {
+    let steps = workload.steps().len();
     let fits =
-        |granules| (contender.prepare)(workload, granules).is_some_and(|mut replay| replay());
+        |granules| (contender.prepare)(workload, granules).is_some_and(|mut replay| replay(steps));
     let mut too_small = workload.peak_granules() - 1;
     let mut enough = roomy_arenas(workload).find(|&granules| fits(granules))?;
     while enough - too_small > 1 {
