@@ -1,29 +1,36 @@
 //! `ndarray` views and `half` elements.
 
-use hetmem::ndarray::{Ix1, Ix2, IxDyn, array};
+use hetmem::ndarray::{ArrayD, Ix1, Ix2, IxDyn, SliceInfoElem, array};
 use hetmem::sim::{Profile, Sim};
-use hetmem::{Error, Memory, Result, bf16, f16};
+use hetmem::{Error, Memory, Pick, Result, bf16, f16};
 
-use crate::generate::Plan;
+/// A pick of an axis, in both libraries' terms.
+fn pick(len: usize, rng: &mut fastrand::Rng) -> (Pick, SliceInfoElem) {
+    let (start, end) = (rng.usize(..=len / 2), rng.usize(len / 2..=len));
+    match rng.u8(..4) {
+        0 if start < len => (start.into(), start.into()),
+        1 => ((start..end).into(), (start..end).into()),
+        _ => ((..).into(), (..).into()),
+    }
+}
 
 #[test]
 fn ndarray_views_show_and_change_the_slice() -> Result<()> {
     let memory = Memory::new(Sim::new(Profile::Discrete, 1));
     for seed in 0..300 {
-        let plan = Plan::random(&mut fastrand::Rng::with_seed(seed));
-        let mut model = Vec::from_iter(0..plan.len as u64);
-        let mut buffer = memory.alloc::<u64>(plan.len)?;
-        buffer.copy_from_slice(0, &model).wait()?;
-        let mut tensor = match plan.pitch {
-            Some((rows, pitch)) => buffer.pitched(&plan.shape[..], rows, pitch * 8),
-            None => buffer.shaped(&plan.shape[..]),
-        }?;
-        let mut outer = tensor.slice_mut(&plan.outer[..])?;
-        let mut slice = outer.slice_mut(&plan.inner[..])?;
-        assert_eq!(slice.read()?.array::<IxDyn>()?, plan.positions.mapv(|at| at as u64));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let shape = Vec::from_iter((0..rng.usize(..=5)).map(|_| rng.usize(..6)));
+        let (ours, theirs): (Vec<_>, Vec<_>) = shape.iter().map(|&len| pick(len, &mut rng)).unzip();
+        let elements = Vec::from_iter((0..).take(shape.iter().product()));
+        let mut tensor = memory.tensor::<u64>(&shape[..])?;
+        tensor.copy_from_slice(&elements).wait()?;
+        let mut model = ArrayD::from_shape_vec(shape, elements).unwrap();
+
+        let mut slice = tensor.slice_mut(&ours[..])?;
+        assert_eq!(slice.read()?.array::<IxDyn>()?, model.slice(&theirs[..]));
         slice.write()?.array_mut::<IxDyn>()?.mapv_inplace(|value| !value);
-        plan.positions.for_each(|&at| model[at] = !model[at]);
-        assert_eq!(tensor.span().to_vec()?, model);
+        model.slice_mut(&theirs[..]).mapv_inplace(|value| !value);
+        assert_eq!(tensor.to_vec()?, Vec::from_iter(model));
     }
     Ok(())
 }

@@ -2,7 +2,4 @@
 
 mod calls;
 mod features;
-mod generate;
 mod operations;
-mod properties;
-mod world;

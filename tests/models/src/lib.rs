@@ -11,5 +11,9 @@ mod dice;
 pub mod programs;
 #[cfg(all(test, feature = "buffers"))]
 mod rules;
+#[cfg(feature = "buffers")]
+pub mod tensors;
+#[cfg(feature = "buffers")]
+mod wording;
 
 pub use dice::{Dice, bytes_of, seeds};

@@ -11,8 +11,12 @@ use hetmem::{
     Queue, Result, StdLock, View, ViewMut,
 };
 
-pub struct World {
-    pub rng: Rng,
+use crate::Dice;
+use crate::wording::check_message;
+
+pub struct World<'a> {
+    pub dice: Dice<'a>,
+    data: Rng,
     pub memory: Memory,
     pub queue: Queue,
     sim: Sim,
@@ -22,37 +26,46 @@ pub struct World {
     pub stopped: usize,
 }
 
-impl World {
-    pub fn new(profile: Profile, seed: u64, hostile: bool) -> Self {
-        let mut rng = Rng::with_seed(seed);
-        let mut sim = Sim::new(profile, seed).with_fill_pattern([1, 4, 128][rng.usize(..3)]);
+impl<'a> World<'a> {
+    pub fn new(profile: Profile, hostile: bool, mut dice: Dice<'a>) -> Self {
+        let seed = dice.within(0..=u16::MAX).into();
+        let mut sim = Sim::new(profile, seed).with_fill_pattern(dice.pick(&[1, 4, 128]));
         for setting in [Sim::lazy, Sim::without_ordering, Sim::without_copy_engine] {
-            if rng.u8(..5) == 0 {
+            if dice.one_in(5) {
                 sim = setting(sim);
             }
         }
         let config = Config::new()
             .region_size(64 << 10)
-            .granule(Align::at_least([1, 16, 256][rng.usize(..3)]))
-            .staging_chunk([7, 50, 1000, 1 << 20][rng.usize(..4)]);
-        let memory = match rng.bool() {
+            .granule(Align::at_least(dice.pick(&[1, 16, 256])))
+            .staging_chunk(dice.pick(&[1 << 20, 1000, 50, 7]));
+        let memory = match dice.one_in(2) {
             true => Memory::with_config(sim.clone(), config),
             false => Manager::<_, StdLock, Growable<2>>::new(sim.clone(), config).into(),
         };
         let queue = memory.queue().unwrap();
-        Self { rng, memory, queue, sim, hostile, finished: 0, stopped: 0 }
+        Self {
+            dice,
+            data: Rng::with_seed(seed),
+            memory,
+            queue,
+            sim,
+            hostile,
+            finished: 0,
+            stopped: 0,
+        }
     }
 
     pub fn options(&mut self) -> Options {
         let others = [Intent::Pinned, Intent::Unified, Intent::DeviceOnly];
         let options =
-            Options::new(others.get(self.rng.usize(..7)).copied().unwrap_or(Intent::Plain));
-        if self.rng.u8(..5) == 0 { options.prefer(Flags::MOVABLE) } else { options }
+            Options::new(others.get(self.dice.below(7)).copied().unwrap_or(Intent::Plain));
+        if self.dice.one_in(5) { options.prefer(Flags::MOVABLE) } else { options }
     }
 
     pub fn noise(&mut self, len: usize) -> Vec<u8> {
         let mut bytes = vec![0; len];
-        self.rng.fill(&mut bytes);
+        self.data.fill(&mut bytes);
         bytes
     }
 
@@ -60,13 +73,13 @@ impl World {
     pub fn scribble(&mut self, mut bytes: ViewMut<'_, u8>) -> Vec<u8> {
         let (len, has_slices) = (bytes.len(), bytes.info().unwrap().intent != Intent::DeviceOnly);
         let mut model = vec![0; len];
-        for turn in 0..self.rng.usize(..5) {
-            let (a, b) = (self.rng.usize(..=len), self.rng.usize(..=len));
-            let range = if turn == 0 && self.rng.u8(..4) > 0 { 0..len } else { a.min(b)..a.max(b) };
+        for turn in 0..self.dice.below(5) {
+            let (a, b) = (self.dice.within(0..=len), self.dice.within(0..=len));
+            let range = if turn == 0 && !self.dice.one_in(4) { 0..len } else { a.min(b)..a.max(b) };
             let noise = self.noise(range.len());
             model[range.clone()].copy_from_slice(&noise);
             let mut part = bytes.slice_mut(range).unwrap();
-            if has_slices && self.rng.bool() {
+            if has_slices && self.dice.one_in(2) {
                 part.overwrite(..).unwrap().copy_from_slice(&noise);
             } else {
                 let guard = part.device_overwrite(.., &self.queue).unwrap();
@@ -74,7 +87,7 @@ impl World {
                     .launch(&[&guard], move |args| args.output(0).copy_from_slice(&noise))
                     .unwrap();
             }
-            if self.rng.u8(..6) == 0 {
+            if self.dice.one_in(6) {
                 part.synchronize().wait().unwrap();
             }
         }
@@ -83,7 +96,7 @@ impl World {
 
     /// What the host and a kernel both see.
     pub fn contents(&mut self, bytes: View<'_, u8>) -> Vec<u8> {
-        let first = self.rng.bool().then(|| bytes.to_vec().unwrap());
+        let first = self.dice.one_in(2).then(|| bytes.to_vec().unwrap());
         let (sender, receiver) = mpsc::channel();
         let guard = bytes.device(.., &self.queue).unwrap();
         self.sim
@@ -107,7 +120,7 @@ impl World {
 
     /// Waits for an operation or polls it. It gives nothing if it was made to stop early.
     pub fn drive<O: Operation>(&mut self, mut pending: Pending<O>) -> Option<O::Output> {
-        if self.rng.bool() {
+        if self.dice.one_in(2) {
             return self.call(|_| pending.wait());
         }
         let (mut output, mut poll) = (None, || pending.poll());
@@ -116,8 +129,8 @@ impl World {
     }
 
     fn poll(&mut self, poll: &mut dyn FnMut() -> Poll<Result<()>>) {
-        let (doomed, impatient) = (self.doom(), self.hostile && self.rng.u8(..3) == 0);
-        for _ in 0..if impatient { self.rng.usize(1..20) } else { 10_000_000 } {
+        let (doomed, impatient) = (self.doom(), self.hostile && self.dice.one_in(3));
+        for _ in 0..if impatient { self.dice.within(1..=19) } else { 10_000_000 } {
             if let Poll::Ready(result) = poll() {
                 return self.judge(doomed, result);
             }
@@ -128,10 +141,10 @@ impl World {
     }
 
     fn doom(&mut self) -> bool {
-        let doomed = self.hostile && self.rng.u8(..4) > 0;
+        let doomed = self.hostile && !self.dice.one_in(4);
         if doomed {
-            let within = 1 << self.rng.u32(1..6);
-            self.sim.fail_call(self.rng.u64(1..=within), FaultKind::Failed);
+            let within = 1 << self.dice.within(1..=5);
+            self.sim.fail_call(self.dice.within(1..=within), FaultKind::Failed);
         }
         doomed
     }
@@ -140,8 +153,9 @@ impl World {
         self.sim.fail_call(0, FaultKind::Failed);
         match result {
             Ok(()) => self.finished += 1,
-            Err(Error::Backend(fault)) if doomed && fault.kind == FaultKind::Failed => {
-                self.stopped += 1
+            Err(error @ Error::Backend(fault)) if doomed && fault.kind == FaultKind::Failed => {
+                check_message(error);
+                self.stopped += 1;
             }
             Err(error) => panic!("{error}"),
         }

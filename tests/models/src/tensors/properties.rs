@@ -1,14 +1,9 @@
-//! Random operations on random slices, with the data anywhere.
-//!
-//! `HETMEM_SEEDS=5000` runs that many in each test. A failure prints its seed.
+//! Reads and writes of slices, with the data anywhere.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use hetmem::sim::Profile;
 use hetmem::{Contents, Intent, Pod, Tensor, bytemuck};
 
-use crate::generate::Plan;
-use crate::world::World;
+use super::generate::{Grid, Plan};
+use super::world::World;
 
 /// The bytes that a buffer should hold, and where its slice is.
 struct Model {
@@ -21,14 +16,14 @@ impl Model {
     /// The bytes of the slice's elements, in row-major order.
     fn slice(&self) -> Vec<u8> {
         let element = |&at: &usize| &self.bytes[at * self.size..][..self.size];
-        self.plan.positions.iter().flat_map(element).copied().collect()
+        self.plan.slice.positions.iter().flat_map(element).copied().collect()
     }
 
     /// Expects the slice to have become `elements`; or if that stopped early, each byte to be old
     /// or new.
     fn expect_write(&mut self, elements: &[u8], finished: bool, found: Vec<u8>) {
         let mut new = self.bytes.clone();
-        for (index, at) in self.plan.positions.iter().enumerate() {
+        for (index, at) in self.plan.slice.positions.iter().enumerate() {
             new[at * self.size..][..self.size]
                 .copy_from_slice(&elements[index * self.size..][..self.size]);
         }
@@ -38,12 +33,17 @@ impl Model {
         self.bytes = found;
     }
 
+    fn expect_element<T: Pod>(&self, nth: usize, found: &T) {
+        let at = self.plan.slice.positions[nth] * self.size;
+        assert_eq!(bytemuck::bytes_of(found), &self.bytes[at..][..self.size], "{:?}", self.plan);
+    }
+
     fn expect_read(&self, found: &[u8]) {
         assert!(found == self.slice(), "{:?}", self.plan);
     }
 }
 
-fn make<T: Pod>(world: &mut World, plan: Plan) -> (Tensor<T>, Model) {
+fn make<T: Pod>(world: &mut World<'_>, plan: Plan) -> (Tensor<T>, Model) {
     let (size, options) = (size_of::<T>(), world.options());
     let mut buffer = world.memory.alloc_with::<T>(plan.len, options).unwrap();
     let bytes = world.scribble(buffer.cast_mut().unwrap());
@@ -54,32 +54,45 @@ fn make<T: Pod>(world: &mut World, plan: Plan) -> (Tensor<T>, Model) {
     (tensor.unwrap(), Model { plan, size, bytes })
 }
 
-fn bytes<T: Pod>(elements: &[T]) -> &[u8] {
+pub fn bytes<T: Pod>(elements: &[T]) -> &[u8] {
     bytemuck::try_cast_slice(elements).unwrap()
 }
 
-fn elements<T: Pod>(bytes: &[u8], len: usize) -> Vec<T> {
+pub fn elements<T: Pod>(bytes: &[u8], len: usize) -> Vec<T> {
     let element =
         |at| bytemuck::pod_read_unaligned(&bytes[at * size_of::<T>()..][..size_of::<T>()]);
     (0..len).map(element).collect()
 }
 
-fn read<T: Pod>(world: &mut World, tensor: &Tensor<T>, model: &Model) {
-    let Plan { outer, inner, positions, .. } = &model.plan;
+fn read<T: Pod>(world: &mut World<'_>, tensor: &Tensor<T>, model: &Model) {
+    let Plan { outer, inner, slice: Grid { axes, positions }, .. } = &model.plan;
     let outer = tensor.slice(&outer[..]).unwrap();
     let slice = outer.slice(&inner[..]).unwrap();
-    assert_eq!(slice.shape().axes(), positions.shape());
-    match world.rng.u8(..3) {
+    assert_eq!(slice.shape().axes(), axes);
+    match world.dice.below(4) {
         0 => {
             if let Some(got) = world.drive(outer.get(&inner[..])) {
                 assert_eq!(got.shape(), slice.shape());
-                assert_eq!(got.is_view(), model.plan.runs().len() <= 1);
+                assert_eq!(got.is_view(), model.plan.slice.runs().len() <= 1);
                 model.expect_read(&world.contents(got.span().cast().unwrap()));
             }
         }
         1 if tensor.span().info().unwrap().intent != Intent::DeviceOnly => {
             if let Some(guard) = world.drive(slice.map()) {
                 model.expect_read(&Vec::from_iter(guard.runs().flat_map(bytes).copied()));
+                assert_eq!(guard.shape().axes(), axes);
+                if let Some((nth, index)) = model.plan.slice.choose(&mut world.dice) {
+                    let at: usize = index.iter().zip(guard.strides()).map(|(i, by)| i * by).sum();
+                    model.expect_element(nth, guard.element(&index).unwrap());
+                    model.expect_element(nth, &guard.as_slice()[at]);
+                }
+            }
+        }
+        2 if !positions.is_empty() => {
+            let (nth, index) = model.plan.slice.choose(&mut world.dice).unwrap();
+            assert_eq!(slice.shape().position(&index), Ok(nth));
+            if let Some(element) = world.call(|_| slice.element(&index)) {
+                model.expect_element(nth, &element);
             }
         }
         _ => {
@@ -92,14 +105,15 @@ fn read<T: Pod>(world: &mut World, tensor: &Tensor<T>, model: &Model) {
     }
 }
 
-fn write<T: Pod>(world: &mut World, tensor: &mut Tensor<T>, model: &mut Model) {
+fn write<T: Pod>(world: &mut World<'_>, tensor: &mut Tensor<T>, model: &mut Model) {
     let has_slices = tensor.span().info().unwrap().intent != Intent::DeviceOnly;
-    let (Plan { outer, inner, positions, .. }, len) = (&model.plan, model.plan.positions.len());
+    let Plan { outer, inner, slice: grid, .. } = &model.plan;
+    let len = grid.positions.len();
     let mut new = world.noise(len.max(1) * model.size);
     let mut outer = tensor.slice_mut(&outer[..]).unwrap();
-    let (kind, queued) = (world.rng.u8(..6), world.rng.u8(..4) == 0);
+    let (kind, queued) = (world.dice.below(7), world.dice.one_in(4));
     let finished = if kind < 3 {
-        let plan = Plan::around(positions.shape(), &mut world.rng);
+        let plan = Plan::around(&grid.axes, &mut world.dice);
         let (source, theirs) = make::<T>(world, plan);
         let from = source.slice(&theirs.plan.inner[..]).unwrap();
         new = theirs.slice();
@@ -126,63 +140,33 @@ fn write<T: Pod>(world: &mut World, tensor: &mut Tensor<T>, model: &mut Model) {
                     run.copy_from_slice(rest.split_off(..run.len()).unwrap());
                     lengths.push(run.len());
                 }
-                assert_eq!(lengths, model.plan.runs(), "the runs are the fewest");
+                assert_eq!(lengths, model.plan.slice.runs(), "the runs are the fewest");
             }),
+            5 if len > 0 => {
+                let (nth, index) = grid.choose(&mut world.dice).unwrap();
+                new = model.slice();
+                new[nth * model.size..][..model.size].copy_from_slice(bytes(&values[..1]));
+                match has_slices && queued {
+                    true => world
+                        .call(|_| slice.write())
+                        .map(|mut guard| *guard.element_mut(&index).unwrap() = values[0]),
+                    false => world.call(|_| slice.set_element(&index, values[0])),
+                }
+            }
             _ => world.drive(slice.copy_from_slice(&values[..len])),
         }
     };
     // A read that follows at once must wait for the write.
-    let early = world.rng.bool().then(|| outer.slice(&inner[..]).unwrap().to_vec().unwrap());
+    let early = world.dice.one_in(2).then(|| outer.slice(&inner[..]).unwrap().to_vec().unwrap());
     model.expect_write(&new, finished.is_some(), world.contents(tensor.span().cast().unwrap()));
     early.inspect(|early| model.expect_read(bytes(early)));
 }
 
-fn exercise<T: Pod>(world: &mut World) {
-    let plan = Plan::random(&mut world.rng);
+pub fn exercise<T: Pod>(world: &mut World<'_>) {
+    let plan = Plan::random(&mut world.dice);
     let (mut tensor, mut model) = make::<T>(world, plan);
-    if world.rng.u8(..5) < 2 {
+    if world.dice.one_in(2) {
         read(world, &tensor, &model);
     }
     write(world, &mut tensor, &mut model);
-}
-
-const BY_SIZE: [fn(&mut World); 8] = [
-    exercise::<()>,
-    exercise::<u8>,
-    exercise::<u16>,
-    exercise::<[u8; 3]>,
-    exercise::<f32>,
-    exercise::<u64>,
-    exercise::<[f32; 3]>,
-    exercise::<u128>,
-];
-
-fn check(hostile: bool) {
-    let seeds = std::env::var("HETMEM_SEEDS").ok().and_then(|count| count.parse().ok());
-    let (mut finished, mut stopped) = (0, 0);
-    for profile in Profile::ALL {
-        // Mirrored memory has the most ways to go.
-        let usual = if profile == Profile::Discrete { 160 } else { 40 };
-        for seed in 0..seeds.unwrap_or(usual) {
-            let mut world = World::new(profile, seed, hostile);
-            let outcome = catch_unwind(AssertUnwindSafe(|| {
-                BY_SIZE.iter().for_each(|exercise| exercise(&mut world));
-                world.audit();
-            }));
-            assert!(outcome.is_ok(), "seed {seed} on {profile}");
-            (finished, stopped) = (finished + world.finished, stopped + world.stopped);
-        }
-    }
-    println!("{finished} operations finished, and {stopped} stopped early");
-    assert!(if hostile { stopped > finished / 10 && finished > stopped } else { stopped == 0 });
-}
-
-#[test]
-fn slices_agree_with_ndarray() {
-    check(false);
-}
-
-#[test]
-fn a_failed_or_abandoned_write_leaves_each_byte_old_or_new() {
-    check(true);
 }
