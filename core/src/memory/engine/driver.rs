@@ -136,7 +136,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
             // SAFETY: maintained memory is imported in whole lines, and no slice of it is left.
             let cleaned = unsafe { self.backend.clean(place, size) };
             // SAFETY: as above.
-            _ = cleaned.and_then(|()| unsafe { self.backend.invalidate(place, size) });
+            let dropped = cleaned.and_then(|()| unsafe { self.backend.invalidate(place, size) });
+            _ = self.checked(dropped);
         }
         // SAFETY: the caller's promise.
         unsafe { self.backend.release_import(place, size) };

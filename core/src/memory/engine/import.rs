@@ -63,6 +63,8 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
         };
         let entered = self.enter(foreign, element, place, ready, owner);
         if !matches!(entered, Ok(Some(_))) {
+            // The work before `ready` began without the import, so a failed wait need not keep it.
+            _ = ready.map(|mark| self.reach(mark, Patience::Block));
             // SAFETY: it was just imported, and nothing has been told of it.
             unsafe { self.backend.release_import(place, foreign.len) };
         }
