@@ -2,7 +2,6 @@
 
 mod compaction;
 mod eviction;
-mod failures;
 mod handler;
 mod learning;
 

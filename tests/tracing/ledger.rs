@@ -20,6 +20,7 @@ pub struct Ledger {
     regions: HashMap<u16, u64>,
     blocks: HashMap<u64, Block>,
     numbers: Vec<u64>,
+    events: u64,
     pub allocations: u64,
     pub to_device: u64,
     pub to_host: u64,
@@ -29,11 +30,16 @@ impl Ledger {
     /// Panics unless the events are complete, and could have happened in this order.
     pub fn of(events: &[Event]) -> Self {
         let mut ledger = Self::default();
-        for (sequence, event) in (0..).zip(events) {
-            assert_eq!(event.sequence, sequence);
-            assert!(ledger.enter(event.kind), "{event} cannot follow {ledger:?}");
+        for event in events {
+            assert!(ledger.follow(event), "{event} cannot follow {ledger:?}");
         }
         ledger
+    }
+
+    /// Whether this is the next event, and could have happened.
+    pub fn follow(&mut self, event: &Event) -> bool {
+        self.events += 1;
+        event.sequence + 1 == self.events && self.enter(event.kind)
     }
 
     fn enter(&mut self, kind: Kind) -> bool {
@@ -44,7 +50,7 @@ impl Ledger {
                     && self.regions.remove(&region) == Some(size)
             }
             Kind::Alloc { buffer, reserved, region, offset, role, .. } => {
-                let bytes = offset..offset + reserved;
+                let bytes = self.extent(region, offset, reserved);
                 let fits = self.has_room(buffer, region, &bytes);
                 let new = !self.numbers.contains(&buffer);
                 self.numbers.push(buffer);
@@ -57,7 +63,8 @@ impl Ledger {
                 block.region.take().is_some() && held.end - held.start == bytes
             }),
             Kind::Move { buffer, region, offset } => {
-                let (region, bytes) = (Some(region), offset..offset + self.blocks[&buffer].size);
+                let region = Some(region);
+                let bytes = self.extent(region, offset, self.blocks[&buffer].size);
                 let fits = self.has_room(buffer, region, &bytes);
                 self.blocks
                     .entry(buffer)
@@ -79,6 +86,12 @@ impl Ledger {
         }
     }
 
+    /// A buffer with a region to itself reserves the padding before its start too.
+    fn extent(&self, region: Option<u16>, offset: u64, reserved: u64) -> Range<u64> {
+        let is_alone = region.and_then(|region| self.regions.get(&region)) == Some(&reserved);
+        if is_alone && offset < reserved { 0..reserved } else { offset..offset + reserved }
+    }
+
     fn has_room(&self, buffer: u64, region: Option<u16>, bytes: &Range<u64>) -> bool {
         let mut others =
             self.blocks.iter().filter(|(id, old)| **id != buffer && old.region == region);
@@ -91,13 +104,21 @@ impl Ledger {
         self.blocks.get(&buffer).is_some_and(|block| !block.pending)
     }
 
-    pub fn assert_holds_what(&self, Stats { device, host, .. }: Stats) {
+    /// The bytes that are used, pending and reserved.
+    pub fn bytes(&self) -> [u64; 3] {
         let held = |pending| {
             let blocks = self.blocks.values().filter(|block| block.pending == pending);
             blocks.map(|block| block.bytes.end - block.bytes.start).sum::<u64>()
         };
-        assert_eq!(held(false), device.used + host.used);
-        assert_eq!(held(true), device.pending + host.pending);
-        assert_eq!(self.regions.values().sum::<u64>(), device.reserved + host.reserved);
+        [held(false), held(true), self.regions.values().sum()]
     }
+
+    pub fn assert_holds_what(&self, stats: Stats) {
+        assert_eq!(self.bytes(), bytes_in(stats));
+    }
+}
+
+/// The bytes of both budgets that are used, pending and reserved.
+pub fn bytes_in(Stats { device, host, .. }: Stats) -> [u64; 3] {
+    [device.used + host.used, device.pending + host.pending, device.reserved + host.reserved]
 }

@@ -1,13 +1,12 @@
 //! Carries out an [`Act`] on a view and on the model.
 
 use hetmem::bytemuck::{bytes_of, pod_read_unaligned};
-use hetmem::{
-    Busy, Destination, Error, Handle, Hint, Pod, Prefetcher, Queue, Sharing, Side, View, ViewMut,
-};
+use hetmem::{Error, Handle, Pod, Queue, Side, View, ViewMut};
 
-use super::judge::{Judge, run};
+use super::judge::Judge;
 use super::model::{Spot, known};
 use super::ops::{Act, At, Drive, Element, Guard, Part, Typed};
+use super::rows::Grid;
 
 /// A span that an act may read besides its own.
 pub struct Source<'a, H: Handle> {
@@ -25,9 +24,15 @@ pub struct Stage<'a, H: Handle> {
     pub judge: &'a mut Judge,
     /// The queues of the memory that is acted on.
     pub queues: &'a [Queue<H>],
+    /// A queue of the other memory.
+    pub stranger: &'a Queue<H>,
 }
 
 impl<'a, H: Handle> Stage<'a, H> {
+    pub fn new(judge: &'a mut Judge, queues: &'a [Vec<Queue<H>>; 2]) -> Self {
+        Self { queues: &queues[judge.memory], stranger: &queues[1 - judge.memory][0], judge }
+    }
+
     pub fn queue(&self, index: u8) -> &'a Queue<H> {
         &self.queues[usize::from(index) % self.queues.len()]
     }
@@ -113,35 +118,37 @@ impl<'a, H: Handle> Stage<'a, H> {
             Act::Mark { part, side, queue, contents, contested } => {
                 let range = part.within(spot.len);
                 let (mut view, spot) = (view.slice_mut(range.clone()).unwrap(), spot.part(&range));
-                // A raw write whose mark fails leaves nothing that could be checked.
+                // A raw write whose mark cannot succeed leaves nothing that could be checked.
                 if range.is_empty()
                     || self.judge.crowded
-                    || self.judge.may_be_lost
+                    || self.judge.stalled
                     || self.judge.of(spot).device_only
                 {
                     return;
                 }
-                let failing = self.judge.failing;
-                self.judge.inject_failures(false);
                 match contested {
                     true => self.mark_contested(&mut view, spot, side, queue),
                     false => self.write_and_mark(&mut view, spot, side, queue, contents),
                 };
-                self.judge.inject_failures(failing);
             }
             Act::Prefetch(part, side, queue) => {
                 let range = part.within(spot.len);
                 self.prefetch(&view.slice(range.clone()).unwrap(), spot.part(&range), side, queue);
             }
-            Act::Advise(part, advice) => {
-                let view = view.slice(part.within(spot.len)).unwrap();
-                self.judge_hint(Prefetcher::new(view.memory()).advise(&view, advice));
+            Act::Advise { part, advice, withdraw } => {
+                self.advise(&view.slice(part.within(spot.len)).unwrap(), advice, withdraw);
             }
+            Act::Rows { part, width, gap, rows, drive } => {
+                let range = part.within(spot.len);
+                let grid = Grid::within(spot.part(&range), width.into(), gap.into());
+                self.rows(view.slice_mut(range).unwrap(), grid, sources, rows, drive);
+            }
+            Act::Inspect(side) => _ = self.inspect(&view.view(), spot, side),
+            Act::Label => view.label(format_args!("buffer {}", spot.allocation)),
+            Act::Blunder(blunder) => self.blunder(view, blunder),
             Act::EnsureOn(side, drive) => {
-                let part = Part(At(0, 0), At(u16::MAX, 0));
-                let read =
-                    Guard { part, side, queue: 0, write: None, half: false, forget: false, drive };
-                self.open(spot, read, || run(view.ensure_on(side), drive));
+                let read = Guard { drive, ..Guard::on(side) };
+                self.open(spot, read, |driver| driver.run(view.ensure_on(side), drive));
             }
             Act::Synchronize(drive) => {
                 if self.judge.drive(view.synchronize(), drive).is_some()
@@ -155,44 +162,17 @@ impl<'a, H: Handle> Stage<'a, H> {
         }
     }
 
-    fn prefetch(&mut self, view: &View<'_, u8, H>, spot: Spot, side: Side, queue: Option<u8>) {
-        let prefetcher = match queue {
-            Some(queue) => Prefetcher::on(self.queue(queue)),
-            None => Prefetcher::new(view.memory()),
-        };
-        let to = if side == Side::Host { Destination::Host } else { Destination::Device };
-        let before = self.judge.moved();
-        let hint = prefetcher.prefetch(view, to);
-        ensure!(prefetcher.supports(view, to) == (hint != Hint::Unsupported), "{hint:?}");
-        self.judge.check_moved(before, spot, side, false);
-        if self.judge_hint(hint) && self.judge.of(spot).sharing == Sharing::Mirrored {
-            self.judge.of(spot).set_stale(&spot.range(), side, false);
-        }
-    }
-
-    /// Whether what the hint asked for now holds.
-    fn judge_hint(&mut self, hint: Hint) -> bool {
-        match hint {
-            Hint::Taken => self.judge.accept(Ok(())).is_some(),
-            // A migration does not start under a guard.
-            Hint::Declined(Error::Busy(Busy::OtherSide)) if self.judge.crowded => false,
-            Hint::Declined(error) => {
-                self.judge.accept_driven::<()>(Err(error), Drive::Try).is_some()
-            }
-            _ => hint == Hint::Unneeded,
-        }
-    }
-
     pub fn judge_split<T>(
         &mut self,
         spot: Spot,
         mid: usize,
         split: hetmem::Result<T>,
     ) -> Option<T> {
+        let granule = self.judge.of(spot).granule.max(self.judge.setup.split_granule as usize);
         if mid == 0 || mid == spot.len {
             ensure!(split.is_ok(), "a split at an end failed");
             split.ok()
-        } else if (spot.start + mid).is_multiple_of(self.judge.of(spot).granule) {
+        } else if (spot.start + mid).is_multiple_of(granule) {
             self.judge.accept(split)
         } else {
             self.judge.refused(split, |error| matches!(error, Error::Misaligned { .. }));

@@ -1,9 +1,14 @@
 //! Programs from dice.
 
+use hetmem::backend::FaultKind;
+use hetmem::plan::Entry;
 use hetmem::sim::Profile;
-use hetmem::{Advice, Contents, Destination, Intent, Side};
+use hetmem::{Advice, Contents, Destination, Flags, Intent, Side};
 
-use super::ops::{Act, At, Drive, Element, Guard, Op, Part, Setup, Tables, Typed};
+use super::ops::{
+    Act, Alloc, At, Blunder, Drive, Element, Guard, Op, Part, Recording, Rows, Setup, Tables,
+    Typed, Wish,
+};
 use crate::Dice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,10 +27,13 @@ pub fn program(
     pressed: bool,
     mut dice: Dice<'_>,
 ) -> (Setup, Vec<Op>) {
-    let mut author = Author { forgets: !dice.one_in(3), dice, pressed };
-    let setup = author.setup(profile, weather);
+    let mut author = Author { forgets: !dice.one_in(3), dice, pressed, weather, nested: false };
+    let setup = author.setup(profile);
     let (doomed_op, doomed_call) = (author.dice.within(2..=39), author.dice.within(1..=19));
-    let mut ops = vec![author.alloc(), author.alloc()];
+    let openings =
+        [Op::Record(Some(Recording::InMemory)), Op::Arena(Some(Intent::Plain)), Op::Watch(Some(2))];
+    let mut ops = Vec::from_iter(openings.into_iter().filter(|_| author.one_in(3)));
+    ops.extend([author.alloc(), author.alloc()]);
     while ops.len() < MOST_OPS && !author.dice.is_spent() {
         ops.push(author.op());
     }
@@ -39,6 +47,9 @@ struct Author<'a> {
     dice: Dice<'a>,
     forgets: bool,
     pressed: bool,
+    weather: Weather,
+    /// Whether the step being written lies within another.
+    nested: bool,
 }
 
 impl Author<'_> {
@@ -62,7 +73,8 @@ impl Author<'_> {
         self.one_in(3).then(|| self.index())
     }
 
-    fn setup(&mut self, profile: Profile, weather: Weather) -> Setup {
+    fn setup(&mut self, profile: Profile) -> Setup {
+        let budget = (self.pressed || self.one_in(3)).then(|| self.pick(&[8192, 16384]));
         Setup {
             profiles: [profile, self.pick(&Profile::ALL)],
             seed: self.dice.within(0..=u32::MAX).into(),
@@ -75,40 +87,72 @@ impl Author<'_> {
             copy_engine: !self.one_in(3),
             ordering: !self.one_in(4),
             imports: !self.one_in(4),
-            lazy: self.one_in(3),
+            lazy: self.one_in(2),
             fill_pattern: self.pick(&[1, 4, 128]),
             granule: self.pick(&[1, 16, 64, 256, 256, 1024]),
             staging_chunk: self.pick(&[100, 256, 1000, 1 << 20]),
-            region_size: self.pick(&[1024, 8192, 32768]),
-            budget: (self.pressed || self.one_in(3)).then(|| self.pick(&[8192, 16384])),
+            split_granule: if self.one_in(8) { 512 } else { 1 },
+            // With no budget, the default regions are too large to fill with junk in every program.
+            region_size: (budget.is_none() || !self.one_in(4))
+                .then(|| self.pick(&[1024, 8192, 32768])),
+            budget,
+            capacity: self.one_in(8).then_some(12288),
             pressed: self.pressed,
-            failure_rate: match weather {
+            failure_rate: match self.weather {
                 Weather::Failures => self.pick(&[0.01, 0.05, 0.2]),
                 Weather::Fair | Weather::Loss => 0.0,
             },
+            failure: self.failure(),
+            plan: std::array::from_fn(|_| self.entry()),
+        }
+    }
+
+    fn failure(&mut self) -> FaultKind {
+        use FaultKind::{Failed, OutOfMemory, Timeout};
+        self.pick(&[Failed, Failed, OutOfMemory, Timeout])
+    }
+
+    /// Mostly one that an arena accepts.
+    fn entry(&mut self) -> Entry {
+        let slip = if self.one_in(30) { self.pick(&[4, 2048]) } else { 0 };
+        Entry::new(self.dice.within(0..=8) * 256 + slip, self.pick(&[256, 1024, 700, 300, 0]))
+    }
+
+    fn intent(&mut self) -> Intent {
+        use Intent::{DeviceOnly, Pinned, Plain, Unified};
+        self.pick(&[Plain, Plain, Plain, Pinned, Unified, DeviceOnly])
+    }
+
+    fn wish(&mut self) -> Wish {
+        match self.dice.below(8) {
+            0..3 => Wish::Dedicated,
+            3 => Wish::Require(self.pick(&[Flags::WRITE_COMBINED, Flags::COHERENT, Flags::PINNED])),
+            4 | 5 => Wish::Heap(self.index()),
+            6 => Wish::LowAddress,
+            _ => Wish::Enormous,
         }
     }
 
     fn alloc(&mut self) -> Op {
-        use Intent::{DeviceOnly, Pinned, Plain, Unified};
-        Op::Alloc {
+        Op::Alloc(Alloc {
             second_memory: self.one_in(8),
             len: match self.dice.below(10) {
                 0 => self.dice.within(0..=39),
                 1..5 => self.pick(&[1024, 1100, 2048]),
                 _ => self.dice.within(0..=5999),
             },
-            intent: self.pick(&[Plain, Plain, Plain, Pinned, Unified, DeviceOnly]),
+            intent: self.intent(),
             zeroed: !self.one_in(3),
             movable: self.pressed && !self.one_in(6),
             align_log2: self.pick(&[0, 0, 0, 0, 9, 10]),
+            wish: self.one_in(6).then(|| self.wish()),
             on_queue: self.maybe_queue(),
             drive: self.drive(),
-        }
+        })
     }
 
     fn op(&mut self) -> Op {
-        match self.dice.below(100) {
+        match self.dice.below(128) {
             0..7 => self.alloc(),
             7..13 => Op::Free(self.index()),
             13..15 => Op::SplitOff(self.index(), self.boundary()),
@@ -127,18 +171,80 @@ impl Author<'_> {
             }
             43..46 if self.pressed => Op::Expect,
             46..56 if self.pressed => self.alloc(),
+            60..62 if self.pressed => Op::Laps(self.dice.within(1..=5)),
+            100..104 => {
+                Op::Tenant { entry: self.dice.within(0..=4), len: self.at(), drive: self.drive() }
+            }
+            104..107 => Op::Lend {
+                buffer: self.index(),
+                queue: self.index(),
+                write: self.write(),
+                now: self.one_in(3),
+                returned: !self.one_in(5),
+            },
+            107..109 => Op::Ring {
+                buffer: self.index(),
+                queue: self.index(),
+                receives: self.one_in(2),
+                turns: self.several(5, |author| (author.at(), author.at())),
+            },
+            109..111 => Op::Fence(self.index()),
+            111 => Op::Reach(self.index(), self.drive()),
+            112 => Op::Follow { fence: self.index(), queue: self.index() },
+            113..115 => Op::Import {
+                heap: self.index(),
+                len: self.pick(&[1024, 1024, 96, 1100]),
+                queue: self.index(),
+            },
+            115..117 if !self.nested => {
+                Op::Stall(self.index(), self.nest(|author| author.several(4, Self::op)))
+            }
+            117..120 if !self.nested && self.weather == Weather::Failures => Op::Doomed {
+                nth: self.dice.within(1..=8),
+                kind: self.failure(),
+                op: Box::new(self.nest(Self::op)),
+            },
+            120..128 => self.management(),
             _ => Op::Use(self.index(), self.act(0)),
         }
     }
 
+    fn nest<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        self.nested = true;
+        let written = write(self);
+        self.nested = false;
+        written
+    }
+
+    fn management(&mut self) -> Op {
+        match self.dice.below(16) {
+            0..3 => Op::Arena((!self.one_in(5)).then(|| self.intent())),
+            3..6 => Op::Record((!self.one_in(5)).then(|| match self.one_in(30) {
+                true => Recording::InFile,
+                false => Recording::InMemory,
+            })),
+            6 | 7 => Op::Watch((!self.one_in(6)).then(|| self.dice.within(0..=3))),
+            8 => Op::SetThreshold(self.pick(&[0, 30, 60, 100, 101])),
+            9 if self.pressed => Op::SetBudget(self.pick(&[16384, 12000, 8192, 6144])),
+            9 | 10 => Op::AllocLargest { grow: self.one_in(2) },
+            11 => Op::FinishQueue(self.index(), self.drive()),
+            12 => Op::PrefetchAll(self.side(), self.drive()),
+            13 => Op::HintForeign(self.side()),
+            14 => Op::Reclaim,
+            _ => Op::ResetPeaks,
+        }
+    }
+
     fn act(&mut self, depth: u8) -> Act {
-        match self.dice.below(if depth < 3 { 100 } else { 84 }) {
+        match self.dice.below(if depth < 3 { 116 } else { 100 }) {
             0..21 => Act::Guard(self.guard()),
             21..27 => Act::Prefetch(self.part(), self.side(), self.maybe_queue()),
-            27 => Act::Advise(
-                self.part(),
-                self.pick(&[Advice::ReadMostly, Advice::PreferredLocation(Destination::Host)]),
-            ),
+            27 => Act::Advise {
+                part: self.part(),
+                advice: self
+                    .pick(&[Advice::ReadMostly, Advice::PreferredLocation(Destination::Host)]),
+                withdraw: self.one_in(3),
+            },
             28..32 => Act::Readers(self.several(4, Self::guard)),
             32..40 => Act::Kernel {
                 output: self.guard(),
@@ -164,7 +270,17 @@ impl Author<'_> {
             },
             80..82 => Act::EnsureOn(self.side(), self.drive()),
             82..84 => Act::Synchronize(self.drive()),
-            84..89 => Act::Slice(self.part(), Box::new(self.act(depth + 1))),
+            84..93 => Act::Rows {
+                part: self.part(),
+                width: self.pick(&[100, 7, 32, 255, 250]),
+                gap: self.pick(&[28, 1, 6, 200, 0]),
+                rows: self.rows(),
+                drive: self.drive(),
+            },
+            93..97 => Act::Inspect(self.side()),
+            97 => Act::Label,
+            98..100 => Act::Blunder(self.blunder()),
+            100..105 => Act::Slice(self.part(), Box::new(self.act(depth + 1))),
             _ => Act::Split {
                 at: self.boundary(),
                 keep_left: self.one_in(2),
@@ -179,11 +295,28 @@ impl Author<'_> {
             part: self.part(),
             side: self.side(),
             queue: self.index(),
-            write: (!self.one_in(3)).then(|| self.contents()),
+            write: self.write(),
             half: self.one_in(4),
             forget: self.forgets && self.one_in(8),
             drive: self.drive(),
         }
+    }
+
+    fn write(&mut self) -> Option<Contents> {
+        (!self.one_in(3)).then(|| self.contents())
+    }
+
+    fn rows(&mut self) -> Rows {
+        match self.dice.below(7) {
+            0..4 => self.pick(&[Rows::Read, Rows::Get, Rows::CopyOut, Rows::CopyIn]),
+            4 => Rows::Fill { on_queue: self.maybe_queue() },
+            _ => Rows::Set { source: self.index(), on_queue: self.maybe_queue() },
+        }
+    }
+
+    fn blunder(&mut self) -> Blunder {
+        use Blunder::*;
+        self.pick(&[ReadPastEnd, WriteReversed, CopyFarAway, AdvancePastEnd, OtherMemorysQueue])
     }
 
     fn element(&mut self) -> Element {
@@ -212,18 +345,20 @@ impl Author<'_> {
     }
 
     fn drive(&mut self) -> Drive {
-        match self.dice.below(10) {
-            0 | 1 => Drive::Poll,
-            2 => Drive::Try,
-            3 => Drive::Abandon(self.pick(&[1, 1, 2, 5, 40])),
+        match self.dice.below(14) {
+            7 | 8 => Drive::Poll,
+            9 => Drive::Try,
+            10 => Drive::Abandon(self.pick(&[1, 1, 2, 5, 40])),
+            11 | 12 => Drive::Await,
+            13 => Drive::Cancel(self.dice.within(1..=3)),
             _ => Drive::Wait,
         }
     }
 
     fn at(&mut self) -> At {
         match self.dice.below(10) {
-            0 => At(0, 0),
-            1 => At(u16::MAX, 0),
+            0 => At::START,
+            1 => At::END,
             _ => At(self.dice.within(0..=u16::MAX), self.pick(&[0, 0, 0, 3, 5, 8])),
         }
     }
@@ -236,7 +371,7 @@ impl Author<'_> {
     fn part(&mut self) -> Part {
         let start = self.at();
         match self.dice.below(8) {
-            0 => Part(At(0, 0), At(u16::MAX, 0)),
+            0 => Part::ALL,
             1 | 2 => Part(start, At(start.0.saturating_add(self.dice.within(0..=5999)), start.1)),
             _ => Part(start, self.at()),
         }

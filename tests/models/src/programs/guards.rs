@@ -7,7 +7,7 @@ use hetmem::sim::Argument;
 use hetmem::{Contents, Error, Handle, Side, View, ViewMut};
 
 use super::acts::{Source, Stage};
-use super::judge::run;
+use super::drive::Driver;
 use super::model::{Spot, known};
 use super::ops::{Guard, Part};
 
@@ -51,7 +51,8 @@ impl<H: Handle> Stage<'_, H> {
         let spot = spot.part(&range);
         match guard.side {
             Side::Host => {
-                let slice = self.open(spot, guard, || run(view.map(range), guard.drive));
+                let slice =
+                    self.open(spot, guard, |driver| driver.run(view.map(range), guard.drive));
                 if let Some(slice) = &slice {
                     self.judge.observe("a new slice", spot, slice);
                 }
@@ -63,10 +64,15 @@ impl<H: Handle> Stage<'_, H> {
             }
             Side::Device => {
                 let queue = self.queue(guard.queue);
-                let input =
-                    self.open(spot, guard, || run(view.map_device(range, queue), guard.drive));
+                let input = self.open(spot, guard, |driver| {
+                    driver.run(view.map_device(range, queue), guard.drive)
+                });
                 meanwhile(self);
                 if let Some(input) = input {
+                    ensure!(
+                        input.len() == spot.len && input.queue() == queue.id(),
+                        "{input:?} is not {spot:?}"
+                    );
                     self.launch(&[(&input, spot)], None);
                     self.close(input, spot, guard);
                 }
@@ -85,7 +91,7 @@ impl<H: Handle> Stage<'_, H> {
         let range = guard.part.within(spot.len);
         let spot = spot.part(&range);
         let Some(mut slice) =
-            self.open(spot, guard, || run(view.map_mut(range, contents), guard.drive))
+            self.open(spot, guard, |driver| driver.run(view.map_mut(range, contents), guard.drive))
         else {
             return meanwhile(self);
         };
@@ -115,8 +121,9 @@ impl<H: Handle> Stage<'_, H> {
         let guard = Guard { side: Side::Device, write: Some(contents), ..guard };
         let (range, queue) = (guard.part.within(spot.len), self.queue(guard.queue));
         let spot = spot.part(&range);
-        let output = self
-            .open(spot, guard, || run(view.map_device_mut(range, contents, queue), guard.drive));
+        let output = self.open(spot, guard, |driver| {
+            driver.run(view.map_device_mut(range, contents, queue), guard.drive)
+        });
         meanwhile(self);
         let Some(output) = output else { return };
 
@@ -128,8 +135,8 @@ impl<H: Handle> Stage<'_, H> {
                 .any(|(earlier, _)| earlier.spot.allocation == source.spot.allocation);
             let range = part.within(source.spot.len);
             let spot = source.spot.part(&range);
-            let input = self.open(spot, Guard { write: None, ..guard }, || {
-                run(source.view.map_device(range, queue), guard.drive)
+            let input = self.open(spot, Guard { write: None, ..guard }, |driver| {
+                driver.run(source.view.map_device(range, queue), guard.drive)
             });
             opened.extend(input.map(|input| (input, spot)));
         }
@@ -145,11 +152,11 @@ impl<H: Handle> Stage<'_, H> {
         &mut self,
         spot: Spot,
         guard: Guard,
-        take: impl FnOnce() -> hetmem::Result<G>,
+        take: impl FnOnce(Driver) -> hetmem::Result<G>,
     ) -> Option<G> {
         let (judge, side) = (&mut *self.judge, guard.side);
         let before = judge.moved();
-        let taken = take();
+        let taken = take(judge.driver());
         if side == Side::Host && judge.of(spot).device_only {
             judge.refused(taken, |error| *error == Error::DeviceOnly);
             return None;
@@ -178,7 +185,7 @@ impl<H: Handle> Stage<'_, H> {
     }
 
     /// Runs a kernel that reports all that it sees, and then writes `new` to its first argument.
-    fn launch(&mut self, arguments: &[(&dyn Argument, Spot)], new: Option<Vec<u8>>) {
+    pub fn launch(&mut self, arguments: &[(&dyn Argument, Spot)], new: Option<Vec<u8>>) {
         let judge = &mut *self.judge;
         let (guards, spots): (Vec<_>, Vec<_>) = arguments.iter().copied().unzip();
         let expected: Vec<_> = spots.iter().map(|&spot| judge.bytes(spot).to_vec()).collect();
@@ -199,7 +206,7 @@ impl<H: Handle> Stage<'_, H> {
         });
         match launched {
             // A launch is the program's own call, so the memory learns nothing from it.
-            Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost || judge.failing => {}
+            Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost => {}
             Err(error) => fail!("a launch failed: {error}"),
             Ok(()) => {
                 let written = written.unwrap_or_default();

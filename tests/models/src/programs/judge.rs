@@ -1,18 +1,16 @@
 //! Holds the model, and decides whether what a call did was allowed.
 
 use std::sync::{Arc, Mutex};
-use std::task::Poll;
 
 use fastrand::Rng;
 use hetmem::backend::FaultKind;
 use hetmem::sim::Sim;
-use hetmem::{Busy, Error, Operation, Pending, Result, Sharing, Side, Table};
+use hetmem::{Busy, Cause, Error, Info, Operation, Pending, Result, Sharing, Side, Table};
 
+use super::drive::Driver;
 use super::model::{Allocation, Byte, Spot, Unknowns};
 use super::ops::{Drive, Setup, Tables};
-
-/// Far more polls than any operation needs.
-const ENDLESS: u32 = 20_000;
+use crate::wording::check_message;
 
 /// What each kernel that has run should have found in an argument, and what it found.
 pub type Sightings = Arc<Mutex<Vec<(Vec<Byte>, Vec<u8>)>>>;
@@ -24,6 +22,10 @@ pub struct Tally {
     pub excused: u64,
     /// Buffers that were compacted or evicted.
     pub moves: u64,
+    /// Doomed steps that may have made enough backend calls for one to fail.
+    pub struck: u64,
+    /// The excuses that were made in doomed steps.
+    pub doomed: u64,
 }
 
 pub struct Judge {
@@ -38,6 +40,12 @@ pub struct Judge {
     /// Whether this step touches exclusive memory.
     pub exclusive: bool,
     pub failing: bool,
+    /// Whether a backend call may have failed, in this step or an earlier one.
+    pub has_failed: bool,
+    /// Whether a queue is held, so that waits time out.
+    pub stalled: bool,
+    /// Whether the memories may have opened queues of their own, to prefetch or to fetch ahead.
+    pub has_side_queues: bool,
     pub may_be_lost: bool,
     /// Which memories have said that their device is lost.
     pub lost: [bool; 2],
@@ -58,6 +66,9 @@ impl Judge {
             crowded: false,
             exclusive: false,
             failing: false,
+            has_failed: setup.failure_rate > 0.0,
+            stalled: false,
+            has_side_queues: setup.pressed,
             may_be_lost: false,
             lost: [false; 2],
             memory: 0,
@@ -73,7 +84,7 @@ impl Judge {
         let rate = if on { self.setup.failure_rate } else { 0.0 };
         self.failing = rate > 0.0;
         for sim in &self.sims {
-            sim.fail_randomly(rate, FaultKind::Failed);
+            sim.fail_randomly(rate, self.setup.failure);
         }
     }
 
@@ -89,6 +100,24 @@ impl Judge {
         let allocation = &self.allocations[spot.allocation];
         self.crowded |= allocation.forgotten || spot.len < allocation.bytes.len();
         self.exclusive |= allocation.sharing == Sharing::Exclusive;
+    }
+
+    /// Enters a new buffer of the memory that this step works on.
+    pub fn enter(&mut self, info: &Info, bytes: Vec<Byte>) -> Spot {
+        let spot = Spot { allocation: self.allocations.len(), start: 0, len: bytes.len() };
+        ensure!(info.buffer_bytes == spot.len as u64, "{info:?} should have {} B", spot.len);
+        ensure!(self.allocations.iter().all(|old| old.id != info.id), "an identity was reused");
+        self.allocations.push(Allocation::new(info, self.memory, bytes));
+        spot
+    }
+
+    /// Whether no backend call can fail.
+    pub fn is_calm(&self) -> bool {
+        !(self.failing || self.stalled || self.may_be_lost)
+    }
+
+    pub fn driver(&self) -> Driver {
+        Driver { sims: self.sims.clone(), stepped: self.setup.lazy, stalled: self.stalled }
     }
 
     pub fn of(&mut self, spot: Spot) -> &mut Allocation {
@@ -138,9 +167,14 @@ impl Judge {
         ]
     }
 
-    /// With roomy tables and no eviction, an access since `before` brought only stale bytes, and sent none away.
+    /// Whether the tables are roomy, and nothing is evicted.
+    pub fn moves_only_stale_bytes(&self) -> bool {
+        self.setup.tables == Tables::Roomy && !self.setup.pressed
+    }
+
+    /// An access since `before` brought only stale bytes, and sent none away.
     pub fn check_moved(&mut self, before: [[u64; 2]; 2], spot: Spot, side: Side, discard: bool) {
-        if self.setup.tables != Tables::Roomy || self.setup.pressed {
+        if !self.moves_only_stale_bytes() {
             return;
         }
         let (after, here, there) = (self.moved(), side as usize, 1 - side as usize);
@@ -151,33 +185,52 @@ impl Judge {
     }
 
     pub fn drive<O: Operation>(&mut self, pending: Pending<O>, drive: Drive) -> Option<O::Output> {
-        self.accept_driven(run(pending, drive), drive)
+        self.accept_driven(self.driver().run(pending, drive), drive)
     }
 
     pub fn accept<T>(&mut self, result: Result<T>) -> Option<T> {
         self.accept_driven(result, Drive::Wait)
     }
 
+    /// Repeats a call for as long as it fails by injection, and the device is not lost.
+    pub fn insist<T>(&mut self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        loop {
+            match call() {
+                Err(error @ Error::Backend(fault))
+                    if fault.kind != FaultKind::Lost && !self.stalled =>
+                {
+                    self.weigh(Some(error), Drive::Wait)
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// A call must fail with an error that `matches`, unless it has another excuse.
     pub fn refused<T>(&mut self, result: Result<T>, matches: impl Fn(&Error) -> bool) {
         match result {
             Ok(_) => fail!("a call that should be refused succeeded"),
-            Err(error) if matches(&error) => self.tally.done += 1,
+            Err(error) if matches(&error) => {
+                check_message(error);
+                self.tally.done += 1;
+            }
             Err(error) => _ = self.accept::<T>(Err(error)),
         }
     }
 
     pub fn accept_driven<T>(&mut self, result: Result<T>, drive: Drive) -> Option<T> {
+        self.weigh(result.as_ref().err().copied(), drive);
+        result.ok()
+    }
+
+    fn weigh(&mut self, error: Option<Error>, drive: Drive) {
         let lost = self.lost[self.memory];
-        let error = match result {
-            Ok(value) => {
-                ensure!(!lost, "a call succeeded after the device was lost");
-                self.tally.done += 1;
-                return Some(value);
-            }
-            Err(error) => error,
+        let Some(error) = error else {
+            ensure!(!lost, "a call succeeded after the device was lost");
+            return self.tally.done += 1;
         };
-        let Setup { tables, budget, .. } = self.setup;
+        check_message(error);
+        let Setup { tables, budget, capacity, .. } = self.setup;
         let excused = match error {
             Error::Backend(fault) if fault.kind == FaultKind::Lost => {
                 // Only the first memory loses its device, but a copy from it tells the second.
@@ -185,35 +238,27 @@ impl Judge {
                 self.may_be_lost
             }
             _ if lost => false,
-            Error::Backend(fault) => self.failing && fault.cause.starts_with("injected"),
-            Error::OutOfMemory(_) => budget.is_some() || tables == Tables::Fixed,
+            Error::Backend(fault) if fault.cause.starts_with("injected") => self.failing,
+            Error::Backend(fault) => self.stalled && fault.cause.contains("held"),
+            Error::OutOfMemory(shortage) => match shortage.cause {
+                Cause::Slots(_) => tables == Tables::Fixed,
+                Cause::DeviceLimit => capacity.is_some() || self.failing,
+                _ => budget.or(capacity).is_some(),
+            },
             Error::TableFull(Table::Queues | Table::Regions | Table::Buffers) => {
                 tables == Tables::Fixed
             }
             Error::TableFull(Table::Ranges) => self.crowded && tables != Tables::Roomy,
             Error::Busy(Busy::OtherSide) => self.crowded && self.exclusive,
-            Error::Busy(Busy::InFlight) => matches!(drive, Drive::Try | Drive::Abandon(_)),
+            Error::Busy(Busy::InFlight) => match drive {
+                Drive::Try | Drive::Abandon(_) | Drive::Cancel(_) => true,
+                Drive::Poll | Drive::Await => self.stalled,
+                Drive::Wait => false,
+            },
             Error::Busy(Busy::MustGrow) => drive == Drive::Try,
             _ => false,
         };
         ensure!(excused, "a call failed with no excuse: {error}");
         self.tally.excused += 1;
-        None
     }
-}
-
-/// Drives an operation. One that is abandoned says that it is in flight.
-pub fn run<O: Operation>(mut pending: Pending<O>, drive: Drive) -> Result<O::Output> {
-    let polls = match drive {
-        Drive::Wait => return pending.wait(),
-        Drive::Try => return pending.try_now(),
-        Drive::Poll => ENDLESS,
-        Drive::Abandon(polls) => u32::from(polls.max(1)),
-    };
-    for _ in 0..polls {
-        if let Poll::Ready(result) = pending.poll() {
-            return result;
-        }
-    }
-    Err(Error::Busy(Busy::InFlight))
 }

@@ -1,11 +1,49 @@
 //! Writes through raw pointers, and the marks that report them.
 #![allow(unsafe_code)]
 
+use hetmem::backend::{Place, QueueId};
 use hetmem::sim::Access;
 use hetmem::{Contents, Error, Handle, Sharing, Side, ViewMut};
 
 use super::acts::Stage;
-use super::model::{Spot, known};
+use super::judge::Judge;
+use super::model::{Byte, Spot, known};
+
+/// Kernels that no memory knows of. They give nothing if the device is lost.
+impl Judge {
+    /// # Safety
+    ///
+    /// The host leaves the bytes alone until the kernel has finished.
+    pub unsafe fn write_raw(&self, queue: QueueId, to: Place, new: Vec<u8>) -> Option<()> {
+        let range = [(to, new.len() as u64, Access::Write)];
+        // SAFETY: the caller's promise.
+        let launched = unsafe {
+            self.sim().launch_raw(queue, &range, move |args| args.output(0).copy_from_slice(&new))
+        };
+        launched.ok()
+    }
+
+    /// # Safety
+    ///
+    /// As for [`write_raw`](Self::write_raw).
+    pub unsafe fn read_raw(&self, queue: QueueId, from: Place, expected: Vec<Byte>) -> Option<()> {
+        let (range, sightings) =
+            ([(from, expected.len() as u64, Access::Read)], self.sightings.clone());
+        // SAFETY: the caller's promise.
+        let launched = unsafe {
+            self.sim().launch_raw(queue, &range, move |args| {
+                sightings.lock().unwrap().push((expected, args.input::<u8>(0).to_vec()))
+            })
+        };
+        launched.ok()
+    }
+
+    /// Runs a kernel that has no arguments.
+    pub fn signal(&self, queue: QueueId, signal: impl FnOnce() + Send + 'static) -> Option<()> {
+        // SAFETY: it touches no memory.
+        unsafe { self.sim().launch_raw(queue, &[], |_| signal()) }.ok()
+    }
+}
 
 impl<H: Handle> Stage<'_, H> {
     /// Writes all of `view` behind the memory's back while both sides are current, and marks it.
@@ -34,26 +72,20 @@ impl<H: Handle> Stage<'_, H> {
                 // SAFETY: the view is borrowed uniquely, and the device has finished with it. Its
                 // host address holds, since it was neither handed over nor released.
                 unsafe { pointer.copy_from(new.as_ptr(), new.len()) };
-                view.mark_host_dirty(.., contents)
+                judge.insist(|| view.mark_host_dirty(.., contents))
             }
             Side::Device => {
                 let place = judge.accept(view.device_mut(.., queue))?.place();
                 if !exclusive {
                     judge.accept(view.synchronize().wait())?;
                 }
-                let (new, range) = (new.clone(), [(place, spot.len as u64, Access::Write)]);
                 // SAFETY: the queue follows all earlier work on the range, and nothing else
                 // touches it before the mark records a fence.
-                let launched = unsafe {
-                    judge.sim().launch_raw(queue.id(), &range, move |args| {
-                        args.output(0).copy_from_slice(&new)
-                    })
-                };
-                judge.accept(launched.map_err(Error::from))?;
-                view.mark_device_dirty(.., contents, queue).map(drop)
+                unsafe { judge.write_raw(queue.id(), place, new.clone()) }?;
+                judge.insist(|| view.mark_device_dirty(.., contents, queue).map(drop))
             }
         };
-        ensure!(marked.is_ok(), "a mark of current bytes failed: {marked:?}");
+        ensure!(marked.is_ok() || judge.may_be_lost, "a mark of current bytes failed: {marked:?}");
         judge.store(spot, &known(&new), true);
         Some(())
     }

@@ -18,16 +18,34 @@ macro_rules! ensure {
 }
 
 mod acts;
+mod allocate;
+mod arenas;
+mod audit;
+mod dma;
+mod drive;
 mod execute;
+#[cfg(test)]
+mod faults;
+mod fences;
 mod generate;
 mod guards;
+mod hints;
 mod imports;
 mod judge;
+#[path = "../../../tracing/ledger.rs"]
+#[expect(dead_code, reason = "the tests of tracing use the rest")]
+mod ledger;
 mod marks;
 mod model;
 mod ops;
+mod pressure;
+mod questions;
+#[cfg(test)]
+mod regressions;
+mod rows;
 #[cfg(test)]
 mod tests;
+mod tracing;
 
 use std::panic::catch_unwind;
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hetmem::{Sharing, Side};
+use hetmem::{BufferId, Flags, Info, Intent, Sharing, Side};
 
 /// A byte's value, or the name of one that nobody has seen yet. Copies share the name, so an
 /// unspecified byte must turn out the same wherever and whenever it is seen.
@@ -78,13 +78,19 @@ pub fn known(bytes: &[u8]) -> Vec<Byte> {
 
 /// One allocation, however many parts own it.
 pub struct Allocation {
+    pub id: BufferId,
     pub bytes: Vec<Byte>,
     pub memory: usize,
     pub sharing: Sharing,
     pub granule: usize,
     pub device_only: bool,
-    /// Where it starts in its owner, if it is imported.
-    pub imported_at: Option<usize>,
+    pub movable: bool,
+    /// The device address that it began with.
+    pub address: Option<u64>,
+    /// Whether the statistics count it.
+    pub counted: bool,
+    /// Which foreign memory it is, if it is imported.
+    pub import: Option<usize>,
     /// How far its start is from being aligned for every type.
     pub skew: usize,
     /// Whether a guard on it was ever forgotten.
@@ -94,6 +100,26 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// A new buffer, which may be stale anywhere.
+    pub fn new(info: &Info, memory: usize, bytes: Vec<Byte>) -> Self {
+        let granule = info.granule.bytes() as usize;
+        Self {
+            id: info.id,
+            memory,
+            sharing: info.sharing,
+            granule,
+            device_only: info.intent == Intent::DeviceOnly,
+            movable: info.flags.contains(Flags::MOVABLE),
+            address: info.address,
+            counted: !info.flags.contains(Flags::IMPORTED),
+            import: None,
+            skew: 0,
+            forgotten: false,
+            stale: vec![[true; 2]; bytes.len().div_ceil(granule)],
+            bytes,
+        }
+    }
+
     fn granules(&self, range: &Range<usize>) -> Range<usize> {
         match range.is_empty() {
             true => 0..0,

@@ -23,7 +23,7 @@ fn check(profiles: &[Profile], weather: Weather, pressed: bool) {
         all.excused += tally.excused;
         all.moves += tally.moves;
     }
-    let Tally { done, excused, moves } = all;
+    let Tally { done, excused, moves, .. } = all;
     println!("{done} calls succeeded, {excused} failed with an excuse, and {moves} buffers moved");
     // Excuses must not hollow the test out.
     if seeds(SEEDS).count() >= 100 {
