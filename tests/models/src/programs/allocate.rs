@@ -28,7 +28,7 @@ impl Wish {
     }
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     pub fn alloc(&mut self, alloc: Alloc) {
         let Alloc { intent, wish, drive, .. } = alloc;
         self.make_way();
@@ -52,7 +52,8 @@ impl<H: Handle> World<'_, H> {
         let failed = matches!(buffer, Err(Error::OutOfMemory(_) | Error::TooLarge { .. }));
         ensure!(memory.stats().failures == failures + u64::from(failed), "failures are miscounted");
         let could_meet = |wish: Wish, heap: &Heap| {
-            heap.serves(intent) && wish.is_met(heap.name, heap.flags | Flags::DEDICATED, heaps)
+            let flags = if heap.fixed { heap.flags } else { heap.flags | Flags::DEDICATED };
+            heap.serves(intent) && wish.is_met(heap.name, flags, heaps)
         };
         if let Some(wish) = wish.filter(|&wish| !heaps.iter().any(|heap| could_meet(wish, heap))) {
             return self.judge.refused(buffer, |error| match wish {

@@ -34,7 +34,7 @@ fn overlap(a: Entry, b: Entry) -> bool {
     a.offset.max(b.offset) < (a.offset + a.size).min(b.offset + b.size)
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     pub fn replace_arena(&mut self, intent: Option<Intent>) {
         self.planned.close();
         let Some(intent) = intent else { return };

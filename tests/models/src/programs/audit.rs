@@ -27,7 +27,7 @@ impl Audit {
     }
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     pub fn check(&mut self) {
         self.judge.hear_kernels();
         self.judge.memory = 0;
@@ -126,7 +126,9 @@ impl<H: Handle> World<'_, H> {
             }
             let stats = memory.stats();
             self.judge.tally.moves += stats.moves.relocations + stats.moves.evictions;
-            let is_empty = stats.device.reserved + stats.host.reserved == 0;
+            // A fixed heap keeps its region.
+            let kept = if memory.heaps()[0].fixed { stats.device.free } else { 0 };
+            let is_empty = stats.device.reserved + stats.host.reserved == kept;
             let is_kept = index == 0 && self.may_keep_an_arena() && stats.allocations > stats.frees;
             ensure!(is_empty || is_kept, "memory is still held: {stats:?}");
             self.check_queues_return(index);

@@ -12,10 +12,11 @@ use hetmem::{
 
 use super::acts::Stage;
 use super::judge::Judge;
+use super::kernels::Argument;
 use super::model::{Spot, known};
 use super::ops::{At, Drive, Guard};
 
-impl<H: Handle> Stage<'_, H> {
+impl<H: Handle + 'static> Stage<'_, H> {
     /// Runs one transfer. Gives the buffer back unless the driver drops it.
     pub fn lend(
         &mut self,
@@ -47,6 +48,14 @@ impl<H: Handle> Stage<'_, H> {
                 // SAFETY: the pointer is only compared.
                 let (start, len) = unsafe { target.write_buffer() };
                 check_pointer(start, len, target.place(), spot);
+                // SAFETY: the slice is not read or written.
+                let slice = unsafe {
+                    target.as_guard().as_mut_slice().map(|slice| slice.as_mut_ptr_range())
+                };
+                ensure!(
+                    slice == Some(start..start.wrapping_add(len)),
+                    "a driver is given {slice:?}"
+                );
                 self.transfer(target, spot, returned)
             }
             Err(buffer) => Some(buffer),
@@ -62,11 +71,14 @@ impl<H: Handle> Stage<'_, H> {
         // SAFETY: the pointer is only compared.
         let (start, len) = unsafe { owned.read_buffer() };
         check_pointer(start, len, owned.place(), spot);
+        // SAFETY: the slice is not read.
+        let slice = unsafe { owned.as_guard().as_slice().map(<[u8]>::as_ptr_range) };
+        ensure!(slice == Some(start..start.wrapping_add(len)), "a driver is given {slice:?}");
         let is_there =
             owned.is_empty() == (spot.len == 0) && owned.address() == owned.as_guard().address();
         ensure!(is_there, "{owned:?} is not {spot:?}");
         let new = WRITES.then(|| self.judge.fresh_bytes(spot.len));
-        self.launch(&[(&owned.as_guard(), spot)], new);
+        self.judge.launch(&[Argument::of(&owned.as_guard(), spot)], new);
         returned.then(|| owned.release())
     }
 

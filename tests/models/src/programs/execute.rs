@@ -14,6 +14,7 @@ use hetmem::{
 use super::acts::{Source, Stage};
 use super::arenas::Planned;
 use super::audit::Audit;
+use super::board::Board;
 use super::fences::Milestone;
 use super::imports::Lenders;
 use super::judge::{Judge, Tally};
@@ -23,11 +24,11 @@ use super::pressure::Watch;
 use super::tracing::Trace;
 
 pub const QUEUES: usize = 3;
-/// How many queues fixed tables have, with and without movable buffers.
+/// How many queues fixed tables have.
 pub const FIXED_QUEUES: usize = 5;
 const MOST_BUFFERS: usize = 6;
 
-type Firmware = Manager<Sim, SpinLock, Traced<Movable<Fixed<16, 6, 3, FIXED_QUEUES>, 8>>>;
+type Firmware<B> = Manager<B, SpinLock, Traced<Movable<Fixed<16, 6, 3, FIXED_QUEUES>, 8>>>;
 
 /// Unwinds at the first difference from the model.
 pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
@@ -42,16 +43,24 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
         Tables::TwoRanges => run(shared::<Growable<2>>(&sims, config)),
         Tables::FourRanges => run(shared::<Growable<4>>(&sims, config)),
         Tables::Roomy => run(sims.clone().map(|sim| Memory::with_config(sim, config))),
+        Tables::Fixed if let Some(bytes) = setup.board => {
+            let [first, second] = sims.clone();
+            run([
+                Firmware::new(Board::new(first, bytes), config).into(),
+                Firmware::new(second, config).into(),
+            ])
+        }
         Tables::Fixed if setup.pressed => {
             let managers = sims.clone().map(|sim| Firmware::new(sim, config));
-            // SAFETY: they stand in for statics. The world drops every handle before it returns or
-            // unwinds, and the handler and the sink that the managers keep hold none.
-            run(managers.each_ref().map(|manager| unsafe { &*std::ptr::from_ref(manager) }.into()))
+            // SAFETY: they go only to a world.
+            run(unsafe { as_statics(&managers) }.map(Memory::from))
         }
         Tables::Fixed => {
             let new = |sim| Manager::<_, NoLock, Fixed<12, 6, 3, FIXED_QUEUES>>::new(sim, config);
             let managers = sims.clone().map(new);
-            World::new(managers.each_ref(), None, &mut judge, &mut lenders, &table).run(ops)
+            // SAFETY: they go only to a world.
+            let memories = unsafe { as_statics(&managers) };
+            World::new(memories, None, &mut judge, &mut lenders, &table).run(ops)
         }
     }
 
@@ -65,11 +74,23 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
     judge.tally
 }
 
+/// Lets managers stand in for statics, without leaking them.
+///
+/// # Safety
+///
+/// The references go only to a world. That drops every handle before it returns or unwinds, and
+/// the handler and the sink that it leaves with a manager hold none.
+unsafe fn as_statics<M>(managers: &[M; 2]) -> [&'static M; 2] {
+    // SAFETY: the caller's promise.
+    unsafe { &*std::ptr::from_ref(managers) }.each_ref()
+}
+
 fn devices(setup: &Setup) -> [Sim; 2] {
     let settings = [
         (!setup.copy_engine, Sim::without_copy_engine as fn(Sim) -> Sim),
         (!setup.ordering, Sim::without_ordering),
         (!setup.imports, Sim::without_imports),
+        (setup.copies_slices, Sim::copying_slices),
         (setup.lazy, Sim::stepped),
     ];
     setup.profiles.map(|profile| {
@@ -115,7 +136,7 @@ pub struct World<'a, H: Handle> {
     pub judge: &'a mut Judge,
 }
 
-impl<'a, H: Handle> World<'a, H> {
+impl<'a, H: Handle + 'static> World<'a, H> {
     fn new(
         memories: [H; 2],
         erased: Option<Memory>,

@@ -23,6 +23,8 @@ fn setup(profile: Profile) -> Setup {
         copy_engine: true,
         ordering: true,
         imports: true,
+        copies_slices: false,
+        board: None,
         lazy: true,
         fill_pattern: 4,
         granule: 256,
@@ -160,6 +162,10 @@ fn copies_and_fills() {
         fill(Element::U32, None),
         fill(Element::Bytes48, Some(0)),
     ]);
+    for act in [Act::CopyToSlice(Part::ALL, drive), Act::CopyFromSlice(Part::ALL, drive)] {
+        let direct = Setup { copies_slices: true, ..setup(Discrete) };
+        sweep(direct, &in_use(Intent::Plain), &Op::Use(1, act));
+    }
     // Both into and out of the memory that fails.
     let other = Op::Alloc(Alloc { second_memory: true, ..request(Intent::Plain) });
     let before = [in_use(Intent::Plain), vec![other, write(2, Side::Device, Part::ALL)]].concat();
@@ -248,15 +254,17 @@ fn pressed(profile: Profile) -> Setup {
     Setup { pressed: true, budget: Some(4096), region_size: Some(4096), ..setup(profile) }
 }
 
-/// A buffer moves to bytes of its own, or slides over itself.
+/// A buffer moves to bytes of its own, slides over itself, or goes through a spare block.
 #[test]
 fn compaction() {
-    for (profile, hole) in
-        Profile::ALL.into_iter().flat_map(|profile| [(profile, 1024), (profile, 256)])
+    let moves = [(1024, 1024), (256, 1024), (256, 4096)];
+    for (profile, (hole, len)) in
+        Profile::ALL.into_iter().flat_map(|profile| moves.map(|sizes| (profile, sizes)))
     {
         let written = write(1, Side::Device, Part::ALL);
-        let before = [movable(hole), movable(1024), written, Op::Free(0), Op::Finish(Drive::Wait)];
-        let (_, moves) = sweep(pressed(profile), &before, &Op::Compact(u16::MAX, Drive::Wait));
+        let before = [movable(hole), movable(len), written, Op::Free(0), Op::Finish(Drive::Wait)];
+        let setup = Setup { budget: Some(8192), region_size: Some(8192), ..pressed(profile) };
+        let (_, moves) = sweep(setup, &before, &Op::Compact(u16::MAX, Drive::Wait));
         assert!(moves > 0, "nothing moved on {profile}");
     }
 }

@@ -13,7 +13,7 @@ use super::ops::Drive;
 #[derive(Clone)]
 pub struct Milestone(Fence, Arc<AtomicBool>);
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     pub fn fence(&mut self, queue: u8) {
         let ran = self.launch_witness(queue);
         if let Some(fence) = self.judge.accept(self.queue(queue).fence()) {

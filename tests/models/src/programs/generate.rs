@@ -75,18 +75,19 @@ impl Author<'_> {
 
     fn setup(&mut self, profile: Profile) -> Setup {
         let budget = (self.pressed || self.one_in(3)).then(|| self.pick(&[8192, 16384]));
+        let is_board =
+            matches!(profile, Profile::Coherent | Profile::Noncoherent) && self.one_in(4);
+        let tables =
+            self.pick(&[Tables::TwoRanges, Tables::FourRanges, Tables::Fixed, Tables::Roomy]);
         Setup {
             profiles: [profile, self.pick(&Profile::ALL)],
             seed: self.dice.within(0..=u32::MAX).into(),
-            tables: self.pick(&[
-                Tables::TwoRanges,
-                Tables::FourRanges,
-                Tables::Fixed,
-                Tables::Roomy,
-            ]),
+            tables: if is_board { Tables::Fixed } else { tables },
             copy_engine: !self.one_in(3),
             ordering: !self.one_in(4),
             imports: !self.one_in(4),
+            copies_slices: self.one_in(3),
+            board: is_board.then(|| budget.unwrap_or(12288)),
             lazy: self.one_in(2),
             fill_pattern: self.pick(&[1, 4, 128]),
             granule: self.pick(&[1, 16, 64, 256, 256, 1024]),
@@ -96,7 +97,7 @@ impl Author<'_> {
             region_size: (budget.is_none() || !self.one_in(4))
                 .then(|| self.pick(&[1024, 8192, 32768])),
             budget,
-            capacity: self.one_in(8).then_some(12288),
+            capacity: if is_board { Some(16384) } else { self.one_in(8).then_some(12288) },
             pressed: self.pressed,
             failure_rate: match self.weather {
                 Weather::Failures => self.pick(&[0.01, 0.05, 0.2]),

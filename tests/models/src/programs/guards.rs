@@ -2,12 +2,11 @@
 
 use std::mem;
 
-use hetmem::backend::FaultKind;
-use hetmem::sim::Argument;
 use hetmem::{Contents, Error, Handle, Side, View, ViewMut};
 
 use super::acts::{Source, Stage};
 use super::drive::Driver;
+use super::kernels::Argument;
 use super::model::{Spot, known};
 use super::ops::{Guard, Part};
 
@@ -69,11 +68,7 @@ impl<H: Handle> Stage<'_, H> {
                 });
                 meanwhile(self);
                 if let Some(input) = input {
-                    ensure!(
-                        input.len() == spot.len && input.queue() == queue.id(),
-                        "{input:?} is not {spot:?}"
-                    );
-                    self.launch(&[(&input, spot)], None);
+                    self.judge.launch(&[Argument::of(&input, spot)], None);
                     self.close(input, spot, guard);
                 }
             }
@@ -140,10 +135,10 @@ impl<H: Handle> Stage<'_, H> {
             });
             opened.extend(input.map(|input| (input, spot)));
         }
-        let mut arguments: Vec<(&dyn Argument, Spot)> = vec![(&output, spot)];
-        arguments.extend(opened.iter().map(|(input, spot)| (input as &dyn Argument, *spot)));
+        let mut arguments = vec![Argument::of(&output, spot)];
+        arguments.extend(opened.iter().map(|(input, spot)| Argument::of(input, *spot)));
         let new = self.judge.fresh_bytes(spot.len >> u8::from(guard.half));
-        self.launch(&arguments, Some(new));
+        self.judge.launch(&arguments, Some(new));
         self.close(output, spot, guard);
     }
 
@@ -181,37 +176,6 @@ impl<H: Handle> Stage<'_, H> {
             self.judge.of(spot).forgotten = true;
             self.judge.crowded = true;
             mem::forget(taken);
-        }
-    }
-
-    /// Runs a kernel that reports all that it sees, and then writes `new` to its first argument.
-    pub fn launch(&mut self, arguments: &[(&dyn Argument, Spot)], new: Option<Vec<u8>>) {
-        let judge = &mut *self.judge;
-        let (guards, spots): (Vec<_>, Vec<_>) = arguments.iter().copied().unzip();
-        let expected: Vec<_> = spots.iter().map(|&spot| judge.bytes(spot).to_vec()).collect();
-        let (sightings, written) = (judge.sightings.clone(), new.as_deref().map(known));
-        let launched = judge.sim().launch(&guards, move |args| {
-            for (index, expected) in expected.into_iter().enumerate() {
-                let seen = match &new {
-                    Some(new) if index == 0 => {
-                        let output = args.output::<u8>(0);
-                        let old = output.to_vec();
-                        output[..new.len()].copy_from_slice(new);
-                        old
-                    }
-                    _ => args.input::<u8>(index).to_vec(),
-                };
-                sightings.lock().unwrap().push((expected, seen));
-            }
-        });
-        match launched {
-            // A launch is the program's own call, so the memory learns nothing from it.
-            Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost => {}
-            Err(error) => fail!("a launch failed: {error}"),
-            Ok(()) => {
-                let written = written.unwrap_or_default();
-                judge.bytes(spots[0])[..written.len()].copy_from_slice(&written);
-            }
         }
     }
 }

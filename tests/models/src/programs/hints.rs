@@ -77,7 +77,7 @@ impl<H: Handle> Stage<'_, H> {
     }
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     /// The other memory's buffers are in the batch too, and are passed over.
     pub fn prefetch_all(&mut self, side: Side, drive: Drive) {
         self.judge.has_side_queues = true;

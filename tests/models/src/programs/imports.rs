@@ -101,7 +101,7 @@ impl Lenders {
     }
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     pub fn pin(&mut self, len: usize, skew: usize) {
         self.make_way();
         let (mut bytes, lent) = (vec![NEIGHBOUR; ALIGN + skew + len], self.lenders.0.len());
@@ -154,7 +154,7 @@ impl<H: Handle> World<'_, H> {
         self.make_way();
         let index = heap % self.memories[0].heaps().len();
         let heap = self.memories[0].heaps()[index];
-        if heap.sharing == Sharing::Exclusive || self.judge.stalled {
+        if heap.sharing == Sharing::Exclusive || heap.fixed || self.judge.stalled {
             return None;
         }
         let (lent, foreign) = self.foreign_memory(index, len as u64)?;

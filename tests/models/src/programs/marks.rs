@@ -1,49 +1,10 @@
 //! Writes through raw pointers, and the marks that report them.
 #![allow(unsafe_code)]
 
-use hetmem::backend::{Place, QueueId};
-use hetmem::sim::Access;
 use hetmem::{Contents, Error, Handle, Sharing, Side, ViewMut};
 
 use super::acts::Stage;
-use super::judge::Judge;
-use super::model::{Byte, Spot, known};
-
-/// Kernels that no memory knows of. They give nothing if the device is lost.
-impl Judge {
-    /// # Safety
-    ///
-    /// The host leaves the bytes alone until the kernel has finished.
-    pub unsafe fn write_raw(&self, queue: QueueId, to: Place, new: Vec<u8>) -> Option<()> {
-        let range = [(to, new.len() as u64, Access::Write)];
-        // SAFETY: the caller's promise.
-        let launched = unsafe {
-            self.sim().launch_raw(queue, &range, move |args| args.output(0).copy_from_slice(&new))
-        };
-        launched.ok()
-    }
-
-    /// # Safety
-    ///
-    /// As for [`write_raw`](Self::write_raw).
-    pub unsafe fn read_raw(&self, queue: QueueId, from: Place, expected: Vec<Byte>) -> Option<()> {
-        let (range, sightings) =
-            ([(from, expected.len() as u64, Access::Read)], self.sightings.clone());
-        // SAFETY: the caller's promise.
-        let launched = unsafe {
-            self.sim().launch_raw(queue, &range, move |args| {
-                sightings.lock().unwrap().push((expected, args.input::<u8>(0).to_vec()))
-            })
-        };
-        launched.ok()
-    }
-
-    /// Runs a kernel that has no arguments.
-    pub fn signal(&self, queue: QueueId, signal: impl FnOnce() + Send + 'static) -> Option<()> {
-        // SAFETY: it touches no memory.
-        unsafe { self.sim().launch_raw(queue, &[], |_| signal()) }.ok()
-    }
-}
+use super::model::{Spot, known};
 
 impl<H: Handle> Stage<'_, H> {
     /// Writes all of `view` behind the memory's back while both sides are current, and marks it.

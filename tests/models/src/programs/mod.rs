@@ -21,6 +21,7 @@ mod acts;
 mod allocate;
 mod arenas;
 mod audit;
+mod board;
 mod dma;
 mod drive;
 mod execute;
@@ -32,6 +33,7 @@ mod guards;
 mod hints;
 mod imports;
 mod judge;
+mod kernels;
 #[path = "../../../tracing/ledger.rs"]
 #[expect(dead_code, reason = "the tests of tracing use the rest")]
 mod ledger;

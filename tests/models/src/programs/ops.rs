@@ -17,6 +17,9 @@ pub struct Setup {
     pub copy_engine: bool,
     pub ordering: bool,
     pub imports: bool,
+    pub copies_slices: bool,
+    /// The size of the first memory's only heap, if that memory is a board's. It has fixed tables.
+    pub board: Option<u64>,
     /// Whether work runs only when it is needed. Only then are futures awaited, with no threads.
     pub lazy: bool,
     pub fill_pattern: u32,

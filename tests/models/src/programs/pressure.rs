@@ -14,7 +14,7 @@ pub struct Watch {
     is_high: bool,
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     /// Judges a call that only storage with movable buffers can serve.
     fn if_movable<T>(&mut self, result: Result<T>, drive: Drive) -> Option<T> {
         if self.erased.is_some() {

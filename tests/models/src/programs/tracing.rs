@@ -46,7 +46,7 @@ fn path() -> PathBuf {
     env::temp_dir().join(format!("hetmem-programs-{}-{:?}", process::id(), thread::current().id()))
 }
 
-impl<H: Handle> World<'_, H> {
+impl<H: Handle + 'static> World<'_, H> {
     /// Ends the recording, and perhaps begins another.
     pub fn record(&mut self, recording: Option<Recording>) {
         let memory = &self.memories[0];

@@ -30,7 +30,9 @@ impl<'a> World<'a> {
     pub fn new(profile: Profile, hostile: bool, mut dice: Dice<'a>) -> Self {
         let seed = dice.within(0..=u16::MAX).into();
         let mut sim = Sim::new(profile, seed).with_fill_pattern(dice.pick(&[1, 4, 128]));
-        for setting in [Sim::lazy, Sim::without_ordering, Sim::without_copy_engine] {
+        for setting in
+            [Sim::lazy, Sim::without_ordering, Sim::without_copy_engine, Sim::copying_slices]
+        {
             if dice.one_in(5) {
                 sim = setting(sim);
             }
