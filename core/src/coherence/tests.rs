@@ -116,6 +116,15 @@ fn a_full_table_widens_over_the_fewest_bytes() {
 }
 
 #[test]
+fn a_write_across_runs_widens_to_the_nearer_end_even_if_that_is_stale() {
+    let mut trial = buffer::<3>(Sharing::Maintained, Birth::Imported(Side::Device));
+    access(&mut trial, Side::Host, Mode::Read, Bytes::new(12, LEN));
+    access(&mut trial, Side::Host, Mode::Write, Bytes::new(32, LEN));
+    let steps = access(&mut trial, Side::Host, Mode::Write, Bytes::new(4, 20));
+    assert_eq!(steps, [(Step::Invalidate, Bytes::new(0, 12))]);
+}
+
+#[test]
 fn a_mark_loses_newer_bytes_only_when_told_to_and_only_whole_granules() {
     let mut trial = buffer::<8>(Sharing::Mirrored, Birth::Zeroed);
     access(&mut trial, Side::Device, Mode::Overwrite, Bytes::new(8, 16));

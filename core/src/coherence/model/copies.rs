@@ -42,11 +42,6 @@ impl Copies {
         }
     }
 
-    /// Foreign memory that `side` has filled.
-    pub fn imported(self, side: Side) -> Self {
-        Self { dirty: Granules::NONE, stale: Granules::NONE, ..self }.written(side, self.all)
-    }
-
     pub fn current(&self, side: Side) -> Granules {
         self.current[side as usize]
     }
@@ -134,13 +129,18 @@ impl Copies {
         self
     }
 
+    /// The facts after a write, and any cache maintenance that it needs first.
     pub fn written(mut self, side: Side, granules: Granules) -> Self {
         self.unseen -= granules;
         self.zero -= granules;
         self.current = self.current.map(|current| current | granules);
         self.current[other(side) as usize] -= granules.only_if(self.has_two_views());
-        let lines = if side == Side::Host { &mut self.dirty } else { &mut self.stale };
-        *lines |= granules.only_if(self.sharing == Sharing::Maintained);
+        let (spoilt, maintained) = match side {
+            Side::Host => (&mut self.dirty, &mut self.stale),
+            Side::Device => (&mut self.stale, &mut self.dirty),
+        };
+        *spoilt |= granules.only_if(self.sharing == Sharing::Maintained);
+        *maintained -= granules;
         self
     }
 

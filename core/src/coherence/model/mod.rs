@@ -68,7 +68,7 @@ impl<const SLOTS: usize> Trial<SLOTS> {
         state.reset(layout, birth == Birth::Zeroed);
         if let Birth::Imported(side) = birth {
             state.assume_written_by(side);
-            copies = copies.imported(side);
+            copies = copies.written(side, all);
         }
         assert_eq!((*state.layout(), state.whole()), (layout, Bytes::new(0, layout.len)));
         let trial = Self { state, copies };
@@ -132,9 +132,6 @@ impl<const SLOTS: usize> Trial<SLOTS> {
 
     /// Checks the short ways to some bytes against the long one.
     pub fn check_shortcuts(&self, side: Side, mode: Mode, bytes: Bytes) {
-        if matches!(mode, Mode::Mark { .. }) {
-            return;
-        }
         let (copies, touched) = (self.copies, self.touched(bytes));
         let is_one_run = (copies.ends() & self.reach(touched)).len() == 1;
         let is_written = copies.written(side, touched) == copies;

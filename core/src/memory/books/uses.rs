@@ -1,5 +1,8 @@
 //! The device work that may still touch a buffer: one writer or every reading queue, by range.
 
+#[cfg(test)]
+mod tests;
+
 use super::RecordId;
 use super::timelines::Timelines;
 use crate::Side;

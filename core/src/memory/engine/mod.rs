@@ -74,6 +74,14 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         &self.backend
     }
 
+    #[cfg(test)]
+    pub(super) fn with_books<R>(
+        &self,
+        body: impl FnOnce(&mut super::books::Books<Built<S, B>>) -> R,
+    ) -> R {
+        self.books.with(body)
+    }
+
     #[inline(always)]
     fn has(ability: Lacks) -> bool {
         Built::<S, B>::has(ability)
