@@ -17,7 +17,7 @@ use crate::coherence::{Layout, Mode};
 use crate::explore::{self, explore, ranges};
 
 /// Every move whose bytes start and end at two of the `cuts`.
-fn moves<const SLOTS: usize>(state: &State<SLOTS>, cuts: &[usize]) -> Vec<Move> {
+fn moves<const SLOTS: usize>(state: &State<SLOTS>, cuts: &[usize], modes: &[Mode]) -> Vec<Move> {
     let mut moves = Vec::new();
     for (index, entry) in state.uses.iter().enumerate() {
         moves.extend(entry.guarded.then_some(Move::Close(index)));
@@ -30,21 +30,24 @@ fn moves<const SLOTS: usize>(state: &State<SLOTS>, cuts: &[usize]) -> Vec<Move> 
         }
     }
     for bytes in ranges(cuts).filter(|&bytes| state.scope(bytes.start).covers(bytes)) {
-        moves.extend(MODES.map(|mode| Move::Host(mode, bytes)));
+        moves.extend(modes.iter().map(|&mode| Move::Host(mode, bytes)));
         for queue in USER_QUEUES {
-            moves.extend(MODES.map(|mode| Move::Guard(queue, mode, bytes)));
+            moves.extend(modes.iter().map(|&mode| Move::Guard(queue, mode, bytes)));
         }
     }
     moves
 }
 
-fn explore_queues<const SLOTS: usize>(cuts: &[usize]) {
+fn explore_queues<const SLOTS: usize>(cuts: &[usize], modes: &[Mode]) {
     for layout in explore::layouts(cuts[cuts.len() - 1]) {
         let memory = rig::memory::<SLOTS>(layout);
         let rig = Rig::new(&memory, layout.len);
         let starts = [false, true].map(|zeroed| State::new(layout, zeroed));
-        let counts =
-            explore(starts, |state| moves(state, cuts), |state, next| rig.make(state, next, None));
+        let counts = explore(
+            starts,
+            |state| moves(state, cuts, modes),
+            |state, next| rig.make(state, next, None),
+        );
         println!(
             "queues, {} cut at {cuts:?}, tables of {SLOTS}: {counts}",
             explore::describe(&layout)
@@ -55,11 +58,11 @@ fn explore_queues<const SLOTS: usize>(cuts: &[usize]) {
 #[test]
 fn no_state_of_a_small_buffer_lets_an_access_race() {
     if explore::is_full() {
-        explore_queues::<2>(&[0, 2, 4, 6, 8]);
-        explore_queues::<3>(&[0, 2, 4]);
-        explore_queues::<2>(&[0, 2, 3, 4, 6, 8]);
+        explore_queues::<2>(&[0, 2, 4, 6, 8], &MODES);
+        explore_queues::<3>(&[0, 2, 4], &MODES);
+        explore_queues::<2>(&[0, 2, 3, 4, 6, 8], &MODES);
     } else {
-        explore_queues::<2>(&[0, 2, 4]);
+        explore_queues::<2>(&[0, 2, 4], &[Mode::Read, Mode::Overwrite]);
     }
 }
 
@@ -71,7 +74,7 @@ fn wander<const SLOTS: usize>(layout: Layout, rng: &mut fastrand::Rng) {
         let mut state = State::new(layout, rng.bool());
         for _ in 0..40 {
             // The few moves that are not accesses come first.
-            let moves = moves(&state, &cuts);
+            let moves = moves(&state, &cuts, &MODES);
             let among = if rng.u8(..3) == 0 { SLOTS + 4 } else { moves.len() };
             let failing = (rng.u8(..6) == 0).then(|| rng.usize(..5));
             let next = match moves[rng.usize(..among)] {
