@@ -7,6 +7,7 @@
 #[cfg(fuzzing)]
 pub mod coherence;
 mod dice;
+pub mod pool;
 #[cfg(feature = "buffers")]
 pub mod programs;
 #[cfg(all(test, feature = "buffers"))]
