@@ -68,12 +68,25 @@ impl<E: Event> Timeline<E> {
 
     /// Records an event on `queue`, and returns its value.
     pub(crate) fn record(&self, queue: &E::Queue) -> Result<u64, Fault> {
+        self.append(|state| state.next_event(queue))
+    }
+
+    /// Does the same with an event that `latest` gives, which follows every one recorded so far.
+    #[cfg(feature = "opencl")]
+    pub(crate) fn adopt(&self, latest: impl FnOnce() -> Result<E, Fault>) -> Result<u64, Fault> {
+        self.append(|_| latest().map(Arc::new))
+    }
+
+    fn append(
+        &self,
+        event: impl FnOnce(&mut State<E>) -> Result<Arc<E>, Fault>,
+    ) -> Result<u64, Fault> {
         // The lock spans the driver's call, so that values are in the order of the queue.
         let mut state = self.healthy()?;
         if state.pending.len() >= BACKLOG {
             state.poll()?;
         }
-        match state.next_event(queue) {
+        match event(&mut state) {
             Ok(event) => state.pending.push_back(event),
             Err(fault) if fault.kind == FaultKind::Lost => return Err(state.lose(fault)),
             Err(fault) => return Err(fault),

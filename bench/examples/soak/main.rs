@@ -49,7 +49,7 @@ fn soak(mirrored: bool, operations: u64) -> Result<()> {
     for done in 1..=SAMPLES {
         (0..each).try_for_each(|_| program.step())?;
         memory.validate()?;
-        let row = sample(&memory, &context, done == SAMPLES)?;
+        let row = sample(&memory, &context)?;
         println!("{:>14}{}", done * each, row.map(|figure| format!("{figure:>14}")).concat());
         samples.push(row);
     }
@@ -79,12 +79,10 @@ fn soak(mirrored: bool, operations: u64) -> Result<()> {
 
 /// Reads the gauges. In PoCL each event holds a reference to its queue, and each queue and buffer
 /// one to the context; another driver may count neither.
-fn sample(memory: &Memory, context: &Context, last: bool) -> Result<[u64; GAUGES.len()]> {
+fn sample(memory: &Memory, context: &Context) -> Result<[u64; GAUGES.len()]> {
     let (cl, stats) = (memory.backend_as::<OpenCl>().ok_or("it is not OpenCL")?, memory.stats());
-    // Asking for a built-in queue changes how it is fenced, so those wait until the end.
-    let first = if last { 0 } else { QueueId::BUILT_IN as u16 };
     let mut events = 0;
-    for queue in (first..).map_while(|index| cl.native_queue(QueueId(index)).ok()) {
+    for queue in (0..).map_while(|index| cl.native_queue(QueueId(index)).ok()) {
         events += u64::from(queue.reference_count()? - 1);
     }
     let reserved = (stats.device.reserved + stats.host.reserved) >> 10;

@@ -336,6 +336,13 @@ pub unsafe trait Backend: Any {
         Ok(0)
     }
 
+    /// Does the same more cheaply, if it can, for the work that was submitted through this trait.
+    /// The mark may leave out what the program has put on `queue` since the last of that.
+    fn record_own_work(&self, queue: QueueId) -> Option<NonZeroU64> {
+        let _ = queue;
+        None
+    }
+
     /// The largest value on `queue` that is known to be complete. Never waits.
     fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
         let _ = queue;

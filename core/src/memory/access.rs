@@ -150,7 +150,7 @@ pub struct Ticket {
     pub record: RecordId,
     pub queue: QueueId,
     pub number: u64,
-    /// The value that ends its work, if the backend knew that when it was opened.
+    /// The value that ends its work, if the backend has already given one.
     pub due: Option<NonZeroU64>,
 }
 

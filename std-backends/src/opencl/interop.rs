@@ -156,7 +156,7 @@ impl OpenCl {
 
     /// The command queue behind `queue`, on which to launch kernels. Makes no driver call.
     pub fn native_queue(&self, queue: QueueId) -> Result<Arc<Owned<CommandQueue>>, Fault> {
-        Ok(self.queues.get(queue)?.native().share())
+        Ok(Arc::clone(&self.queues.get(queue)?.native().queue))
     }
 
     /// The `cl_mem` in which `place` lies at [`Place::offset`]. It is not retained, and other

@@ -61,6 +61,7 @@ mod regions;
 mod transfer;
 
 use std::any::Any;
+use std::num::NonZeroU64;
 use std::ptr::NonNull;
 use std::task::Waker;
 
@@ -79,7 +80,7 @@ pub use open::{DeviceInfo, DeviceKind, Options, Svm};
 
 use crate::timeline::Event;
 use heaps::Heaps;
-use queues::{Native, Queues};
+use queues::Queues;
 use regions::Regions;
 
 /// The size of OpenCL's widest type, and so of its longest fill pattern.
@@ -146,7 +147,7 @@ unsafe impl Backend for OpenCl {
     unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller's promises are passed on.
-        queue.submit_copy(|queue, event| unsafe { self.submit_copy(queue, to, from, len, event) })
+        queue.submit_marked(|queue, end| unsafe { self.submit_copy(queue, to, from, len, end) })
     }
 
     unsafe fn upload(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
@@ -181,7 +182,7 @@ unsafe impl Backend for OpenCl {
     ) -> Result<(), Fault> {
         let queue = self.queues.get(queue)?.native();
         // SAFETY: the caller's promises are passed on.
-        queue.submit(|queue| unsafe { self.submit_fill(queue, to, len, pattern) })
+        queue.submit_marked(|queue, end| unsafe { self.submit_fill(queue, to, len, pattern, end) })
     }
 
     unsafe fn hand_over(&self, queue: QueueId, region: Place, _size: u64) -> Result<(), Fault> {
@@ -209,7 +210,7 @@ unsafe impl Backend for OpenCl {
     unsafe fn open_queue(&self, queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
         let native = match native {
             Some(native) => queues::adopt(&self.context, self.info.device, native)?,
-            None => Native::new(queues::create(&self.context, self.info.device)?),
+            None => queues::create(&self.context, self.info.device)?,
         };
         self.queues.open(queue, native);
         Ok(())
@@ -218,6 +219,13 @@ unsafe impl Backend for OpenCl {
     fn record(&self, queue: QueueId) -> Result<u64, Fault> {
         let queue = self.queues.get(queue)?;
         queue.timeline.record(&queue.native())
+    }
+
+    fn record_own_work(&self, queue: QueueId) -> Option<NonZeroU64> {
+        let queue = self.queues.get(queue).ok()?;
+        let native = queue.native();
+        // A failure has lost the timeline, which the marker that is tried next reports.
+        NonZeroU64::new(queue.timeline.adopt(|| native.take_latest()).ok()?)
     }
 
     fn completed(&self, queue: QueueId) -> Result<u64, Fault> {

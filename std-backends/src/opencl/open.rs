@@ -10,7 +10,7 @@ use opencl3::device::{self, Device};
 use opencl3::platform::platform::get_platform_ids;
 
 use super::driver::{During, Owned, refusal};
-use super::{Heaps, Native, OpenCl, Queues, Regions, queues};
+use super::{Heaps, OpenCl, Queues, Regions, queues};
 
 const QUERY: &str = "clGetDeviceInfo";
 
@@ -176,7 +176,7 @@ impl Options {
     fn assemble(self, context: Owned<Context>, info: DeviceInfo) -> Result<OpenCl, Fault> {
         let queues = Queues::new();
         for queue in [QueueId::DOWNLOADS, QueueId::TRANSFERS] {
-            queues.open(queue, Native::new(queues::create(&context, info.device)?));
+            queues.open(queue, queues::create(&context, info.device)?);
         }
         Ok(OpenCl {
             heaps: Heaps::new(&info, self),

@@ -2,14 +2,14 @@
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard};
-use std::{array, fmt, mem, ptr};
+use std::{array, fmt, ptr};
 
 use hetmem_core::backend::{Fault, QueueId};
 use opencl3::command_queue::{self as cl, CommandQueue};
 use opencl3::context::Context;
 use opencl3::device::Device;
 use opencl3::event::{CL_COMPLETE, Event, retain_event};
-use opencl3::types::{cl_command_queue, cl_event};
+use opencl3::types::cl_event;
 
 use super::driver::{During, Owned, enqueue, fault, lost, refusal};
 use super::rect::Scratch;
@@ -25,7 +25,11 @@ pub(super) fn create(context: &Context, device: Device) -> Result<Owned<CommandQ
 }
 
 /// Retains the user's queue, if it is fit for use.
-pub(super) fn adopt(context: &Context, device: Device, native: &dyn Any) -> Result<Native, Fault> {
+pub(super) fn adopt(
+    context: &Context,
+    device: Device,
+    native: &dyn Any,
+) -> Result<Owned<CommandQueue>, Fault> {
     const QUERY: &str = "clGetCommandQueueInfo";
     let refuse = |cause| Err(refusal("adopting a queue", cause));
     let Some(queue) = native.downcast_ref::<CommandQueue>() else {
@@ -43,79 +47,51 @@ pub(super) fn adopt(context: &Context, device: Device, native: &dyn Any) -> Resu
     // SAFETY: the borrowed queue is live, and the new reference is owned at once.
     unsafe { cl::retain_command_queue(queue.get()) }.during("clRetainCommandQueue")?;
     let dimensions = queue.max_work_item_dimensions();
-    let queue = Arc::new(Owned::new(CommandQueue::new(queue.get(), dimensions)));
-    Ok(Native { queue, last: Mutex::new(Last::Unknown) })
+    Ok(Owned::new(CommandQueue::new(queue.get(), dimensions)))
 }
 
-/// A command queue, and what is known of its last command.
+/// A command queue, and the event of the backend's latest command on it, if that has one.
 ///
-/// A marker is a command too, and delays a waiter by some microseconds. So where the last command
-/// is sure to be a copy of the backend's, that copy's event serves as the fence.
+/// A marker is a command too, and delays a waiter by some microseconds. A copy's event costs none.
 #[derive(Debug)]
 pub(super) struct Native {
-    queue: Arc<Owned<CommandQueue>>,
+    /// The backend puts a command here directly only if it waits for it, and so needs no fence.
+    pub(super) queue: Arc<Owned<CommandQueue>>,
     /// Locked while a command is submitted, so that it stays true.
-    last: Mutex<Last>,
-}
-
-#[derive(Debug)]
-enum Last {
-    Copy(Marker),
-    Other,
-    /// The program has had the queue, and may add to it at any time.
-    Unknown,
+    latest: Mutex<Option<Marker>>,
 }
 
 impl Native {
-    /// A queue that only the backend has.
-    pub(super) fn new(queue: Owned<CommandQueue>) -> Self {
-        Self { queue: Arc::new(queue), last: Mutex::new(Last::Other) }
-    }
-
-    /// The queue, for the program's own commands.
-    pub(super) fn share(&self) -> Arc<Owned<CommandQueue>> {
-        *self.last() = Last::Unknown;
-        Arc::clone(&self.queue)
-    }
-
-    /// The queue, for a command that its caller waits for, and so needs no fence.
-    pub(super) fn blocking(&self) -> cl_command_queue {
-        self.queue.get()
-    }
-
     /// Submits any commands that do not block.
     pub(super) fn submit<R>(&self, commands: impl FnOnce(&CommandQueue) -> R) -> R {
-        let mut last = self.last();
-        last.take_copy();
+        let mut latest = self.latest();
+        *latest = None;
         commands(&self.queue)
     }
 
-    /// Submits one copy, which is given the pointer for its event, or null.
-    pub(super) fn submit_copy(
+    /// Submits a copy or a fill, which is given the pointer for its event.
+    pub(super) fn submit_marked(
         &self,
-        copy: impl FnOnce(&CommandQueue, *mut cl_event) -> Result<(), Fault>,
+        command: impl FnOnce(&CommandQueue, *mut cl_event) -> Result<(), Fault>,
     ) -> Result<(), Fault> {
-        let (mut last, mut event) = (self.last(), ptr::null_mut());
-        if matches!(*last, Last::Unknown) {
-            return copy(&self.queue, ptr::null_mut());
-        }
-        copy(&self.queue, &raw mut event)?;
-        *last = Last::Copy(Marker(Owned::new(Event::new(event))));
+        let (mut latest, mut event) = (self.latest(), ptr::null_mut());
+        command(&self.queue, &raw mut event)?;
+        *latest = Some(Marker(Owned::new(Event::new(event))));
         Ok(())
     }
 
-    fn last(&self) -> MutexGuard<'_, Last> {
-        self.last.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The event of the latest command, flushed, if that has one.
+    pub(super) fn take_latest(&self) -> Result<Marker, Fault> {
+        let event = self.latest().take().ok_or(Fault::unsupported("a fence without a marker"))?;
+        self.flush().map(|()| event)
     }
-}
 
-impl Last {
-    fn take_copy(&mut self) -> Option<Marker> {
-        match mem::replace(self, Self::Other) {
-            Self::Copy(event) => return Some(event),
-            unchanged => *self = unchanged,
-        }
-        None
+    fn flush(&self) -> Result<(), Fault> {
+        cl::flush(self.queue.get()).during("clFlush").map_err(lost)
+    }
+
+    fn latest(&self) -> MutexGuard<'_, Option<Marker>> {
+        self.latest.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -152,7 +128,8 @@ impl Queues {
         }
     }
 
-    pub(super) fn open(&self, id: QueueId, native: Native) {
+    pub(super) fn open(&self, id: QueueId, queue: Owned<CommandQueue>) {
+        let native = Native { queue: Arc::new(queue), latest: Mutex::default() };
         let [high, low] = id.0.to_be_bytes().map(usize::from);
         let entry = &self.0[high].get_or_init(empty_level)[low];
         // The core opens an index on one thread at a time.
@@ -178,7 +155,7 @@ impl fmt::Debug for Queues {
     }
 }
 
-/// The event of a marker or of a copy. It has been flushed by the time that it is in a timeline.
+/// The event of a marker, a copy or a fill. In a timeline, it has been flushed.
 #[derive(Debug)]
 pub(super) struct Marker(Owned<Event>);
 
@@ -201,16 +178,12 @@ impl timeline::Event for Marker {
     type Queue = Native;
 
     fn record(native: &Native) -> Result<Self, Fault> {
-        let queue = native.queue.get();
-        let mark = || {
-            // SAFETY: the queue is live, and the wait list is empty.
-            let event = unsafe { cl::enqueue_marker_with_wait_list(queue, 0, ptr::null()) };
-            Ok(Self(Owned::new(Event::new(event.during("clEnqueueMarkerWithWaitList")?))))
-        };
-        // The lock spans the marker, or a copy could slip in before it and become the next fence.
-        let marker = native.last().take_copy().map_or_else(mark, Ok::<_, Fault>)?;
-        cl::flush(queue).during("clFlush").map_err(lost)?;
-        Ok(marker)
+        // SAFETY: the queue is live, and the wait list is empty.
+        let event = native.submit(|queue| unsafe {
+            cl::enqueue_marker_with_wait_list(queue.get(), 0, ptr::null())
+        });
+        let event = Owned::new(Event::new(event.during("clEnqueueMarkerWithWaitList")?));
+        native.flush().map(|()| Self(event))
     }
 
     fn is_done(&self) -> Result<bool, Fault> {

@@ -60,8 +60,8 @@ impl OpenCl {
     ///
     /// As for [`Backend::upload`](hetmem_core::backend::Backend::upload).
     pub(super) unsafe fn write_slice(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
-        let queue = self.queues.get(QueueId::TRANSFERS)?.native();
-        let (queue, mem, at) = (queue.blocking(), mem_of(to), size_t(to.offset)?);
+        let native = self.queues.get(QueueId::TRANSFERS)?.native();
+        let (queue, mem, at) = (native.queue.get(), mem_of(to), size_t(to.offset)?);
         let (len, bytes, mut event) = (from.len(), from.as_ptr().cast(), ptr::null_mut());
         // SAFETY: the caller answers for the range, and the call is done with the slice on return.
         unsafe {
@@ -76,8 +76,8 @@ impl OpenCl {
     ///
     /// As for [`Backend::download`](hetmem_core::backend::Backend::download).
     pub(super) unsafe fn read_slice(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
-        let queue = self.queues.get(QueueId::DOWNLOADS)?.native();
-        let (queue, mem, at) = (queue.blocking(), mem_of(from), size_t(from.offset)?);
+        let native = self.queues.get(QueueId::DOWNLOADS)?.native();
+        let (queue, mem, at) = (native.queue.get(), mem_of(from), size_t(from.offset)?);
         let (len, bytes) = (to.len(), to.as_mut_ptr().cast());
         // SAFETY: the caller answers for the range, and the call is done with the slice on return.
         unsafe { enqueue!(clEnqueueReadBuffer(queue, mem, CL_BLOCKING, at, len, bytes)) }
@@ -117,32 +117,36 @@ impl OpenCl {
 
     /// # Safety
     ///
-    /// As for [`Backend::fill`](hetmem_core::backend::Backend::fill).
+    /// As for [`Backend::fill`](hetmem_core::backend::Backend::fill), and `event` is null or may
+    /// be written.
     pub(super) unsafe fn submit_fill(
         &self,
         queue: &CommandQueue,
         to: Place,
         len: u64,
         pattern: &[u8],
+        event: *mut cl_event,
     ) -> Result<(), Fault> {
         let (bytes, width, size) = (pattern.as_ptr().cast(), pattern.len(), size_t(len)?);
-        let fill_object = |mem, offset| {
+        let fill_object = |mem, offset, event| {
             // SAFETY: the range is the command's alone, and the driver copies the pattern at once.
-            unsafe { enqueue!(clEnqueueFillBuffer(queue.get(), mem, bytes, width, offset, size)) }
+            unsafe {
+                enqueue!(clEnqueueFillBuffer(queue.get(), mem, bytes, width, offset, size), giving event)
+            }
         };
         match self.operand(to)? {
-            Operand::Object(mem, offset) => fill_object(mem, offset),
+            Operand::Object(mem, offset) => fill_object(mem, offset, event),
             // SAFETY: as for an object, and the pattern's length divides the address.
             Operand::Svm(to) => unsafe {
-                enqueue!(clEnqueueSVMMemFill(queue.get(), to, bytes, width, size))
+                enqueue!(clEnqueueSVMMemFill(queue.get(), to, bytes, width, size), giving event)
             },
             // No command fills host memory, so fill a buffer and read that. The driver keeps a
             // released buffer until the commands that use it have finished.
             to @ Operand::Staging(_) => {
                 let scratch = self.buffer(0, len)?;
-                fill_object(scratch.get(), 0)?;
+                fill_object(scratch.get(), 0, ptr::null_mut())?;
                 // SAFETY: the caller answers for `to`, and nobody else knows of the source.
-                unsafe { copy(queue, to, Operand::Object(scratch.get(), 0), size, ptr::null_mut()) }
+                unsafe { copy(queue, to, Operand::Object(scratch.get(), 0), size, event) }
             }
         }
     }

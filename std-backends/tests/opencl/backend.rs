@@ -371,24 +371,25 @@ fn stalled_work_holds_up_only_what_is_ordered_after_it() {
 }
 
 #[test]
-fn a_copy_is_not_the_fence_for_what_follows_it() {
+fn a_copy_is_its_own_fence_until_the_backend_submits_more() {
     on_each_real_driver(|cl| {
         let (region, host) = (Region::serving(cl, Intent::Plain), Region::staging(cl));
-        let (kept, shared) = (QueueId(2), QueueId(3));
-        for queue in [kept, shared] {
-            open_queue(cl, queue, None).unwrap();
-            copy(cl, queue, host.place.at(queue.0.into()), region.place, 1);
-        }
-        // The program stalls one queue behind the backend's back, and the backend the other.
-        let gate = Gate::on(cl, shared);
-        let first = mark(cl, shared);
-        cl.order(kept, first).unwrap();
-        let marks = [first, mark(cl, kept)];
-        // Time for both copies to finish.
-        thread::sleep(std::time::Duration::from_millis(20));
-        let early = marks.map(|mark| cl.completed(mark.queue).unwrap() >= mark.value);
+        let download = || copy(cl, MAIN, host.place, region.place, SIZE);
+        download();
+        let gate = Gate::on(cl, MAIN);
+        let copied = cl.record_own_work(MAIN).unwrap().get();
+        cl.wait(Mark { queue: MAIN, value: copied }).unwrap();
+
+        download();
+        let stalled = mark(cl, MAIN);
+        let after_a_marker = cl.record_own_work(MAIN);
+        download();
+        cl.order(MAIN, mark(cl, OTHER)).unwrap();
+        let (after_a_barrier, completed) = (cl.record_own_work(MAIN), cl.completed(MAIN));
         gate.end(event::CL_COMPLETE);
-        assert_eq!((early, marks.map(|mark| cl.wait(mark))), ([false; 2], [Ok(()); 2]));
+        finish(cl, MAIN);
+        assert_eq!((after_a_marker, after_a_barrier, completed), (None, None, Ok(copied)));
+        assert!(stalled.value > copied);
     });
 }
 

@@ -34,6 +34,8 @@ pub enum Action {
     Restore,
     /// Fence, order after or wait for earlier work. A queue may be ordered if one is named.
     Settle(Blocker, Option<QueueId>),
+    /// Fence the access's own transfers.
+    EndSteps(Ticket),
     /// The buffer is claimed: carry out the step, or else the access's own work, and then call
     /// [`Books::finish`].
     Perform(Option<Step>),
@@ -142,7 +144,7 @@ impl<S: Build> Books<S> {
             && !continues
             && let Some(ticket) = progress.steps.take()
         {
-            return Ok(Action::Settle(Blocker::Open(ticket), None));
+            return Ok(Action::EndSteps(ticket));
         }
         match plan {
             Plan::Ready(change) => self.begin_work(access, change, progress),

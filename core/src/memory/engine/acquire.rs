@@ -49,10 +49,12 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
         }
         if access.side == Side::Device {
             self.backend.barrier();
-            if matches!(access.work, Work::Guard)
-                && let Some(ticket) = &mut progress.grant.ticket
-            {
-                ticket.due = self.backend.guard_opened(access.queue);
+            if let Some(ticket) = &mut progress.grant.ticket {
+                ticket.due = match access.work {
+                    Work::Guard => self.backend.guard_opened(access.queue),
+                    Work::Fill(_) | Work::Copy { .. } => self.backend.record_own_work(access.queue),
+                    _ => None,
+                };
             }
             if S::MOVES && progress.foresees {
                 self.fetch_ahead(patience);
@@ -174,6 +176,10 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                     });
                 }
                 Action::Settle(blocker, _) => self.settle(blocker, patience)?,
+                Action::EndSteps(ticket) => {
+                    let due = self.backend.record_own_work(ticket.queue);
+                    self.settle(Blocker::Open(Ticket { due, ..ticket }), patience)?;
+                }
                 Action::Perform(step) => {
                     let outcome = self.claimed_call(|| self.perform(access, step, progress));
                     self.books.with(|books| books.finish(access, progress, outcome.ok()));

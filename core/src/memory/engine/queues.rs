@@ -21,7 +21,8 @@ pub trait Queues {
     fn open_queue(&self, native: Option<&dyn Any>) -> Result<QueueId>;
     /// The user has dropped the queue. Its work goes on.
     fn disown_queue(&self, queue: QueueId);
-    /// Records a fence, and closes these tickets of the same queue with it.
+    /// Records a fence, and closes these tickets of the same queue with it. The last one's work
+    /// ends last.
     fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark>;
     /// Succeeds once `mark` is complete.
     fn reach(&self, mark: Mark, patience: Patience) -> Result<()>;
@@ -59,7 +60,7 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
 
     fn fence(&self, queue: QueueId, tickets: &[Option<Ticket>]) -> Result<Mark> {
         let value = match tickets {
-            [Some(Ticket { due: Some(due), .. })] => Ok(due.get()),
+            [.., Some(Ticket { due: Some(due), .. })] => Ok(due.get()),
             _ => self.checked(self.backend.record(queue)),
         };
         let tickets = || tickets.iter().flatten();
