@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use hetmem::{Buffer, DeviceMut, DeviceRef, Memory};
+use hetmem::{Buffer, Destination, DeviceMut, DeviceRef, Memory, Prefetcher};
 
 use crate::Result;
 use crate::camera::{self, Rgba};
@@ -29,6 +29,9 @@ pub fn stream(memory: &Memory, kernel: &dyn Greyscale, frames: u32, pixels: usiz
 
         // The guards bring the device what it lacks, and fence the kernel when they are dropped.
         kernel.launch(&colour.device(.., queue)?, &mut grey.device_overwrite(.., queue)?)?;
+
+        // Where the result has to come back, it sets off as soon as the kernel ends.
+        Prefetcher::on(queue).prefetch(&grey, Destination::Host);
         in_flight.push_back((frame, grey));
 
         // The kernel may still be reading this. The pool will not reuse it until that is over.
