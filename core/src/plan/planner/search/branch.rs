@@ -24,7 +24,7 @@ pub struct Choice {
 
 /// Working space, with an entry for each section.
 pub struct Brancher {
-    /// The next solid section of the valley.
+    /// The next section of the valley that bears any item.
     next_solid: Vec<usize>,
     /// How many more candidates live in this section than in the one before.
     steps: Vec<i32>,
@@ -74,7 +74,7 @@ impl Brancher {
     ) -> Option<u64> {
         self.next_solid[valley.end] = valley.end;
         for index in valley.clone().rev() {
-            let solid = skyline.sections[index].solid;
+            let solid = skyline.bears(index, Align::ONE);
             self.next_solid[index] = if solid { index } else { self.next_solid[index + 1] };
         }
         self.steps[valley.start..=valley.end].fill(0);
@@ -96,9 +96,14 @@ impl Brancher {
         let follows_twin = index > 0
             && !skyline.placed[index - 1]
             && *item == Item { block: item.block, ..items[index - 1] };
-        // An aligned item may have to hover.
-        let rests = item.align > Align::ONE || self.next_solid[item.start] < item.end;
-        rests && item.align.divides(level) && !follows_twin
+        item.align.divides(level) && !follows_twin && self.rests(skyline, item)
+    }
+
+    /// Whether an item of the valley could sink no lower than its floor. An aligned item may have to
+    /// hover, but never by as much as its alignment.
+    fn rests(&self, skyline: &Skyline, item: &Item) -> bool {
+        let hovers = || item.span().any(|section| skyline.bears(section, item.align));
+        self.next_solid[item.start] < item.end || (item.align > Align::ONE && hovers())
     }
 
     /// Appends the moves for the last choice, the most promising first.
@@ -116,7 +121,7 @@ impl Brancher {
         let covers_all = |item: &Item| item.span() == *valley && walls == [u64::MAX; 2];
         for (index, item) in skyline.inside(valley) {
             if !self.is_candidate(skyline, index, level) {
-                if !item.align.divides(level) {
+                if !item.align.divides(level) && self.rests(skyline, item) {
                     waste_to = waste_to.min(item.align.ceil(level).unwrap_or(u64::MAX));
                 }
             } else if skyline.is_plain && covers_all(item) {

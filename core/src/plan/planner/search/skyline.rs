@@ -25,8 +25,10 @@ pub struct Section {
     entering: i32,
     /// How many of them can end a unit higher than the ceiling, thanks to their padding.
     padded: i32,
-    /// Whether the level is the top of an item or the ground, rather than of wasted space.
-    pub solid: bool,
+    /// How many alignments it bears, counted down from the part's largest. The ground and the top of
+    /// an item bear them all. Wasted space bears none of which it holds a multiple, since an item
+    /// with that alignment could sink into it.
+    bears: u8,
 }
 
 /// A step from one partial plan to the next. The sections that it changes are all at one level.
@@ -50,8 +52,10 @@ pub struct Skyline<'a> {
     ceiling: u64,
     /// Whether neither alignment nor padding limits where an item can go.
     pub is_plain: bool,
-    /// What `solid` was in each section that a move changed.
-    trail: Vec<bool>,
+    /// How many alignments there are from one unit up to the part's largest.
+    aligns: u8,
+    /// What `bears` was in each section that a move changed.
+    trail: Vec<u8>,
     /// Working space for the sums over a basin.
     steps: Vec<u64>,
     /// The units that are placed, summed over the sections.
@@ -72,6 +76,7 @@ impl<'a> Skyline<'a> {
             arena: 0,
             ceiling: 0,
             is_plain: true,
+            aligns: 1 + part.items.iter().map(|item| item.align.log2()).max().unwrap_or(0),
             trail: Vec::new(),
             steps: vec![0; part.sections + 1],
             filled: 0,
@@ -97,7 +102,7 @@ impl<'a> Skyline<'a> {
             changes[item.start + 1].entering += 1;
             changes[item.end].entering -= 1;
         }
-        let mut section = Section { solid: true, ..Section::default() };
+        let mut section = Section { bears: self.aligns, ..Section::default() };
         for (index, &load) in self.part.loads.iter().enumerate() {
             section.load = load;
             section.waiting ^= changes[index].waiting;
@@ -123,6 +128,11 @@ impl<'a> Skyline<'a> {
     /// The units that a section can still waste.
     pub fn slack(&self, section: &Section) -> u64 {
         self.ceiling.saturating_sub(section.level).saturating_sub(section.load)
+    }
+
+    /// Whether an item with this alignment can rest on the section, at or just over its level.
+    pub fn bears(&self, section: usize, align: Align) -> bool {
+        self.sections[section].bears + align.log2() >= self.aligns
     }
 
     /// Whether a waiting item lives on both sides of the start of this section.
@@ -165,7 +175,7 @@ impl<'a> Skyline<'a> {
     /// A hash of all that is known about these sections.
     pub fn hash(&self, span: &Range<usize>) -> u64 {
         self.sections[span.clone()].iter().fold(mix(span.start as u64), |hash, section| {
-            let level = mix(section.level) ^ u64::from(section.solid);
+            let level = mix(section.level) ^ u64::from(section.bears);
             hash.rotate_left(7).wrapping_add(mix(level ^ section.waiting))
         })
     }
@@ -182,17 +192,20 @@ impl<'a> Skyline<'a> {
     pub fn apply(&mut self, step: &Move) -> Result<(), Conflict> {
         let span = self.span(step);
         let from = self.sections[span.start].level;
-        let (level, solid) = match *step {
+        let (level, still_borne) = match *step {
             Move::Place(index) => {
                 self.offsets[index] = from;
                 self.toggle(index);
-                (from + self.part.items[index].size, true)
+                (from + self.part.items[index].size, None)
             }
-            Move::Raise(_, level) => (level, false),
+            Move::Raise(_, level) => {
+                (level, Some(self.aligns.saturating_sub(aligns_in(from..level))))
+            }
         };
         for section in &mut self.sections[span.clone()] {
-            self.trail.push(section.solid);
-            (section.level, section.solid) = (level, solid);
+            self.trail.push(section.bears);
+            section.level = level;
+            section.bears = still_borne.map_or(self.aligns, |most| most.min(section.bears));
         }
         self.effort += 4 * span.len() as u64;
         let overfull = |&index: &usize| {
@@ -210,8 +223,8 @@ impl<'a> Skyline<'a> {
     pub fn undo(&mut self, step: &Move, level: u64) {
         let span = self.span(step);
         let trail = self.trail.drain(self.trail.len() - span.len()..);
-        for (section, solid) in self.sections[span].iter_mut().zip(trail) {
-            (section.level, section.solid) = (level, solid);
+        for (section, bears) in self.sections[span].iter_mut().zip(trail) {
+            (section.level, section.bears) = (level, bears);
         }
         if let Move::Place(index) = *step {
             self.toggle(index);
@@ -284,6 +297,12 @@ impl<'a> Skyline<'a> {
         self.effort += 3 * basin.len() as u64;
         if fits { Ok(()) } else { Err(self.with_walls(basin)) }
     }
+}
+
+/// How many alignments, counted up from one unit, have a multiple among these levels.
+fn aligns_in(levels: Range<u64>) -> u8 {
+    let differing = levels.start.checked_sub(1).map_or(u64::MAX, |under| under ^ (levels.end - 1));
+    (u64::BITS - differing.leading_zeros()) as u8
 }
 
 fn key(item: &Item) -> u64 {
