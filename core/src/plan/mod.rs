@@ -10,5 +10,8 @@ mod table;
 
 pub use arena::Arena;
 #[cfg(feature = "std")]
+#[doc(hidden)]
+pub use planner::probe;
+#[cfg(feature = "std")]
 pub use planner::{Block, Plan, PlanError, Planner, Progress};
 pub use table::{Entry, Misfit, Table};

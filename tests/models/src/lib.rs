@@ -7,6 +7,8 @@
 #[cfg(fuzzing)]
 pub mod coherence;
 mod dice;
+#[cfg(feature = "planner")]
+pub mod planner;
 pub mod pool;
 #[cfg(feature = "buffers")]
 pub mod programs;

@@ -10,6 +10,7 @@ mod error;
 mod first_fit;
 mod online;
 mod parts;
+pub mod probe;
 mod reorder;
 mod search;
 mod source;
@@ -117,6 +118,8 @@ pub struct Progress {
 pub struct Planner<'a> {
     capacity: Option<u64>,
     time: Duration,
+    /// The most turns that each thread takes.
+    turns: u64,
     threads: Option<NonZeroUsize>,
     progress: Box<dyn FnMut(Progress) + 'a>,
 }
@@ -125,7 +128,7 @@ impl<'a> Planner<'a> {
     /// A planner that looks for the smallest arena, on all cores, for at most 10 seconds.
     pub fn new() -> Self {
         let time = Duration::from_secs(10);
-        Self { capacity: None, time, threads: None, progress: Box::new(|_| ()) }
+        Self { capacity: None, time, turns: u64::MAX, threads: None, progress: Box::new(|_| ()) }
     }
 
     /// Stops at the first plan that fits in `bytes`, and fails if there is none.
@@ -165,7 +168,7 @@ impl<'a> Planner<'a> {
         };
         let problem = Problem::new(blocks).ok_or(impossible(u128::MAX))?;
         let threads = self.threads.or_else(|| thread::available_parallelism().ok());
-        let team = Team::new(&problem, self.capacity, began, self.time);
+        let team = Team::new(&problem, self.capacity, began, self.time, self.turns);
         let found = team.run(threads.map_or(1, NonZeroUsize::get), &mut self.progress);
 
         let lower_bound = u64::try_from(found.lower_bound).ok().filter(|&bound| bound <= capacity);

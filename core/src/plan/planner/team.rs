@@ -33,6 +33,7 @@ pub struct Team<'a> {
     capacity: Option<u64>,
     began: Instant,
     time: Duration,
+    turns: u64,
     found: Mutex<Found>,
 }
 
@@ -43,6 +44,7 @@ impl<'a> Team<'a> {
         capacity: Option<u64>,
         began: Instant,
         time: Duration,
+        turns: u64,
     ) -> Self {
         let first = |part: &Part| match online::place(part) {
             Some(offsets) => (part.height(&offsets), offsets),
@@ -56,7 +58,7 @@ impl<'a> Team<'a> {
             by_height: heights.iter().copied().zip(0..).collect(),
             heights,
         };
-        let team = Self { problem, capacity, began, time, found: Mutex::new(found) };
+        let team = Self { problem, capacity, began, time, turns, found: Mutex::new(found) };
         if problem.items() <= FEW_ITEMS {
             for (index, part) in problem.parts.iter().enumerate() {
                 if let Some(offsets) = Reorder::new(part, 0).open(&mut || false) {
@@ -103,7 +105,7 @@ impl<'a> Team<'a> {
     fn work(&self, rank: usize, threads: usize, report: &mut dyn FnMut(Progress)) {
         let mut worker = Worker::new(&self.problem.parts, rank, threads);
         let mut report_at = REPORT_EVERY;
-        while let Some(task) = self.task() {
+        for task in (0..self.turns).map_while(|_| self.task()) {
             let mut stop = || {
                 let elapsed = self.began.elapsed();
                 if elapsed >= report_at {

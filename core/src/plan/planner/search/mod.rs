@@ -28,12 +28,13 @@ const POLL_EVERY: u64 = 200_000;
 const MAX_BYTES: usize = 128 << 20;
 
 /// What came of trying for an arena.
-#[derive(PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub enum Verdict {
     /// Each item's offset.
     Plan(Vec<u64>),
     /// It is proved that no plan fits.
     Impossible,
+    /// Neither, so far.
     Unknown,
 }
 
@@ -100,7 +101,9 @@ impl<'a> Search<'a> {
         loop {
             if self.effort() >= poll_at {
                 poll_at = self.effort() + POLL_EVERY;
-                let bytes = self.skyline.trail_bytes() + size_of_val(&self.moves[..]);
+                let bytes = self.skyline.trail_bytes()
+                    + size_of_val(&self.moves[..])
+                    + size_of_val(&self.frames[..]);
                 if bytes > MAX_BYTES / *threads || stop() {
                     return Verdict::Unknown;
                 }
