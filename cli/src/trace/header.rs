@@ -62,7 +62,14 @@ impl Header {
         let end = text.floor_char_boundary(offset.saturating_add(HEADER_BYTES));
         let mut reader = dialect(separator).from_reader(&text.as_bytes()[offset..end]);
         let record = reader.records().next().and_then(Result::ok);
-        let names = cells(&record.unwrap_or_default(), separator);
+        let mut names = cells(&record.unwrap_or_default(), separator);
+        // A stray quote in a title runs on into the header, where it ends in the middle of a cell.
+        let is_mangled = |name: &String| {
+            name.contains('\n') && !text[offset..end].contains(&name.replace('"', "\"\""))
+        };
+        if let Some(first) = names.iter().position(is_mangled) {
+            names.truncate(first);
+        }
         let key = |name: &String| {
             name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
         };
@@ -140,9 +147,13 @@ pub(super) fn dialect(separator: u8) -> ReaderBuilder {
 pub(super) fn cells(record: &StringRecord, separator: u8) -> Vec<String> {
     record
         .iter()
-        .map(|cell| cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}'))
+        .map(unpadded)
         // A run of spaces is one separator.
         .filter(|cell| separator != b' ' || !cell.is_empty())
         .map(str::to_owned)
         .collect()
+}
+
+pub(super) fn unpadded(cell: &str) -> &str {
+    cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{200b}')
 }

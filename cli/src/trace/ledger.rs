@@ -23,34 +23,44 @@ pub(super) struct Call {
     pub label: Option<Arc<str>>,
 }
 
+impl Call {
+    /// Empty requests all get the null pointer, so their frees cannot be told apart.
+    fn is_null(&self) -> bool {
+        self.address == 0 && self.size == 0
+    }
+}
+
 impl Ledger {
+    /// The last block that the call's pointer stood for.
+    pub fn before(&self, call: &Call) -> Option<&Block> {
+        self.at(call.address).filter(|_| !call.is_null())
+    }
+
     /// The last block at `address`, whether or not it is still live.
-    pub fn at(&self, address: u64) -> Option<&Block> {
+    fn at(&self, address: u64) -> Option<&Block> {
         self.latest.get(&address).map(|&index| &self.entries[index].0)
     }
 
-    pub fn is_live(&self, address: u64) -> bool {
+    fn is_live(&self, address: u64) -> bool {
         self.at(address).is_some_and(|block| !block.is_freed)
     }
 
     /// A block that is still at the address ends here.
     pub fn alloc(&mut self, call: Call) {
         let mut block = Block::recorded(String::new(), call.time, call.size, call.line);
-        block.label = call.label;
-        if call.address == 0 && call.size == 0 {
-            // Empty requests all get the null pointer, so their frees cannot be told apart.
+        if call.is_null() {
             block.end(call.time);
         } else {
             self.end(call.address, call.time);
             self.latest.insert(call.address, self.entries.len());
         }
-        self.entries.push((block, call.address));
+        self.entries.push((Block { label: call.label, ..block }, call.address));
     }
 
     /// The label serves only if the allocation was not seen.
     pub fn free(&mut self, call: Call) {
         let (address, time) = (call.address, call.time);
-        if address != 0 || call.size != 0 {
+        if !call.is_null() {
             self.assume_live(call);
             self.end(address, time);
         }

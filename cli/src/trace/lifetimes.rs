@@ -105,7 +105,7 @@ fn block(
     Ok(Block {
         upper,
         is_freed: true,
-        extras: extras.iter().map(|&at| row.cell(at).to_owned()).collect(),
+        extras: extras.iter().map_while(|&at| row.cells.get(at).cloned()).collect(),
         ..Block::recorded(id.to_owned(), lower, size, row.line)
     })
 }

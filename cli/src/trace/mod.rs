@@ -60,7 +60,7 @@ pub struct Block {
     pub label: Option<Arc<str>>,
     /// Whether it was freed. If not, `upper` is the end of the trace.
     pub is_freed: bool,
-    /// Its cells in the file's other columns.
+    /// Its cells in the file's other columns, as far as its row goes.
     extras: Vec<String>,
 }
 
@@ -129,27 +129,36 @@ impl Contents {
     fn parse(bytes: &[u8], device: Option<u64>) -> Result<(Format, Self), Flaw> {
         let bytes = source::unpack(bytes, limits::BYTES)?;
         if pickle::is_pickle(&bytes) {
-            return Ok((Format::PyTorch, snapshot::parse(&bytes, device)?));
+            match snapshot::parse(&bytes, device) {
+                // The noise at the start of a console's log can pass for the start of a pickle.
+                Err(_) if recording::has_marker(&bytes) => {}
+                snapshot => return Ok((Format::PyTorch, snapshot?)),
+            }
         }
         if device.is_some() {
             return Err(Flaw::whole("only a PyTorch snapshot has devices to choose from".into()));
         }
         let text::Text { contents: text, damage } = text::decode(&bytes)?;
         // A table may quote an event in a cell, so the marker alone does not settle the format.
-        match damage.map_or_else(|| Self::parse_table(&text), Err) {
-            Err(_) if recording::is_recording(&text) => {
-                Ok((Format::Hetmem, recording::parse(&text)?))
-            }
-            table => table,
+        let (flaw, header) = match Header::find(&text) {
+            Ok(header) => match damage.map_or_else(|| Self::parse_table(&text, &header), Err) {
+                Err(flaw) => (flaw, Some(header)),
+                table => return table,
+            },
+            Err(flaw) => (damage.unwrap_or(flaw), None),
+        };
+        if recording::is_recording(&text, header.as_ref()) {
+            Ok((Format::Hetmem, recording::parse(&text)?))
+        } else {
+            Err(flaw)
         }
     }
 
-    fn parse_table(text: &str) -> Result<(Format, Self), Flaw> {
-        let header = Header::find(text)?;
+    fn parse_table(text: &str, header: &Header) -> Result<(Format, Self), Flaw> {
         if header.is_rmm() {
-            Ok((Format::Rmm, rmm::parse(text, &header)?))
+            Ok((Format::Rmm, rmm::parse(text, header)?))
         } else {
-            Ok((Format::Lifetimes, lifetimes::parse(text, &header)?))
+            Ok((Format::Lifetimes, lifetimes::parse(text, header)?))
         }
     }
 
@@ -206,9 +215,8 @@ impl Trace {
             match event {
                 Event::Alloc(index) => {
                     let Block { size, line, .. } = blocks[index];
-                    live_bytes = live_bytes.checked_add(size).ok_or_else(|| {
-                        Flaw::at(line, "with this block, the live bytes overflow 64 bits")
-                    })?;
+                    live_bytes =
+                        live_bytes.checked_add(size).ok_or_else(|| overflow(format, line))?;
                     live_blocks += 1;
                     peak_bytes = peak_bytes.max(live_bytes);
                     peak_blocks = peak_blocks.max(live_blocks);
@@ -267,6 +275,15 @@ impl Trace {
     /// The most blocks that hold memory at once.
     pub fn peak_blocks(&self) -> usize {
         self.peak_blocks
+    }
+}
+
+fn overflow(format: Format, line: usize) -> Flaw {
+    let cause = |block: &str| format!("with {block}, the live bytes overflow 64 bits");
+    match (format, line) {
+        (Format::PyTorch, 0) => Flaw::whole(cause("the blocks that are older than the history")),
+        (Format::PyTorch, entry) => Flaw::whole(cause(&format!("the block of entry {entry}"))),
+        _ => Flaw::at(line, cause("this block")),
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) enum Notation {
 impl Notation {
     pub fn infer<'a>(cells: impl Iterator<Item = &'a str>, separator: u8) -> Self {
         let (mut point, mut comma) = (false, false);
-        for cell in cells.filter(|cell| cell.contains(['.', ','])) {
+        for cell in cells.filter(|cell| has_any(cell, &['.', ','])) {
             match readings(cell).map(|reading| reading != Err(Problem::Malformed)) {
                 [true, false] => point = true,
                 [false, true] => comma = true,
@@ -84,7 +84,7 @@ impl Notation {
             ([point, comma], _) if point == comma => point,
             ([point, _], Self::Point) => point,
             ([_, comma], Self::Comma) => comma,
-            ([point, _], Self::CommaSeparated) if cell.contains(',') => point,
+            ([point, _], Self::CommaSeparated) if has_any(cell, &[',']) => point,
             _ => Err(Problem::Ambiguous),
         }
     }
@@ -103,6 +103,10 @@ fn readings(cell: &str) -> [Result<i128, Problem>; 2] {
     };
     [('.', ','), (',', '.')]
         .map(|(decimal, group)| magnitude(digits, decimal, group).map(|n| sign * i128::from(n)))
+}
+
+fn has_any(cell: &str, marks: &[char]) -> bool {
+    cell.chars().any(|c| marks.contains(&halfwidth(c)))
 }
 
 /// The ASCII character behind a full-width one, as East Asian keyboards type them.

@@ -44,7 +44,7 @@ fn apply(
     ledger: &mut Ledger,
     failures: &mut Vec<Failure>,
 ) -> Result<(), String> {
-    let (pointer, earlier) = (call.address, ledger.at(call.address));
+    let (pointer, earlier) = (call.address, ledger.before(&call));
     let words = action.to_lowercase();
     match words.split_whitespace().collect::<Vec<_>>()[..] {
         ["allocate"] => match earlier.filter(|block| !block.is_freed) {
@@ -86,7 +86,7 @@ fn clock(rows: &[Row], position: usize) -> Option<Vec<(i128, f64)>> {
         let past_midnight = previous - now > SECONDS_IN_A_DAY / 2.0;
         elapsed += now - previous + if past_midnight { SECONDS_IN_A_DAY } else { 0.0 };
         previous = now;
-        Some((time, elapsed))
+        elapsed.is_finite().then_some((time, elapsed))
     };
     rows.iter().zip(1..).map(tick).collect()
 }
@@ -94,5 +94,5 @@ fn clock(rows: &[Row], position: usize) -> Option<Vec<(i128, f64)>> {
 /// Reads seconds, or `HH:MM:SS.ffffff`.
 fn seconds(cell: &str) -> Option<f64> {
     let mut parts = cell.splitn(3, ':').map(|part| part.replace([':', ','], ".").parse::<f64>());
-    parts.try_fold(0.0, |sum, part| Some(sum * 60.0 + part.ok()?)).filter(|sum| sum.is_finite())
+    parts.try_fold(0.0, |sum, part| Some(sum * 60.0 + part.ok()?))
 }

@@ -2,7 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use super::Flaw;
+use super::{Flaw, recording};
 
 pub(super) struct Text {
     /// Its lines end in `\n`.
@@ -15,7 +15,11 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Text, Flaw> {
     if let Some(kind) = binary_format(bytes) {
         return Err(Flaw::whole(format!("this is {kind}, not a trace")));
     }
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (sniff(bytes), 0));
+    let (encoding, mark) = match Encoding::for_bom(bytes).unwrap_or_else(|| (sniff(bytes), 0)) {
+        // The noise in a console's log can pass for UTF-16, but then its events are still ASCII.
+        (wide, _) if !wide.is_ascii_compatible() && recording::has_marker(bytes) => (UTF_8, 0),
+        found => found,
+    };
     let (mut text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n").into();

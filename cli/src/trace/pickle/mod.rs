@@ -55,7 +55,11 @@ pub(super) fn is_pickle(bytes: &[u8]) -> bool {
             | [0x80]
             | [b'}' | b']', b'q' | b'(', ..]
             | [b'(', b'd' | b'l', b'p', b'0' | b'1', ..]
+            // With no memo, as `pickletools.optimize` leaves them.
             | [b'(', b'd', b'V', ..]
+            | [b'(', b'l', b'(' | b'.', ..]
+            | [b'}', b'X', ..]
+            | [b']', b'}' | b'.', ..]
     )
 }
 

@@ -2,15 +2,29 @@
 
 mod places;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::mem;
 
 use hetmem_core::trace::{self as format, Event, Kind, MARKER};
 
+use super::header::Header;
+use super::table::{self, Row};
 use super::{Account, Action, Activity, Block, Contents, Failure, Flaw, History, Role, limits};
 use places::Places;
 
-pub(super) fn is_recording(text: &str) -> bool {
-    text.contains(MARKER)
+pub(super) fn has_marker(bytes: &[u8]) -> bool {
+    bytes.windows(MARKER.len()).any(|window| window == MARKER.as_bytes())
+}
+
+/// Whether it has events, and not only in the cells of whole rows under a table's `header`.
+pub(super) fn is_recording(text: &str, header: Option<&Header>) -> bool {
+    let only_quotes = |header: &Header| {
+        let is_marked = |row: &Row| row.cells.iter().any(|cell| cell.contains(MARKER));
+        let mut marked =
+            table::rows(text, header).into_iter().flatten().filter(is_marked).peekable();
+        marked.peek().is_some() && marked.all(|row| row.cells.len() == header.names.len())
+    };
+    text.contains(MARKER) && !header.is_some_and(only_quotes)
 }
 
 pub(super) fn parse(text: &str) -> Result<Contents, Flaw> {
@@ -46,6 +60,9 @@ fn events(text: &str) -> Result<Vec<(Event, usize)>, Flaw> {
         while let Some(event) =
             Event::parse(rest).map_err(|error| Flaw::at(line, error.to_string()))?
         {
+            if event.sequence == u64::MAX {
+                return Err(Flaw::at(line, "with this event, the trace's end overflows 64 bits"));
+            }
             events.push((event, line));
             let from_marker = &rest[rest.find(MARKER).unwrap_or(0)..];
             rest = from_marker.split_once(';').map_or("", |(_, after)| after);
@@ -72,6 +89,10 @@ struct Reader {
     places: Places,
     /// When recording last began.
     started: Option<i128>,
+    /// The buffers that were named or announced since then. No other can be live.
+    recent: Vec<usize>,
+    /// The buffers that were live or pending then, and have not been announced again.
+    paused: HashSet<usize>,
     history: History,
 }
 
@@ -155,6 +176,7 @@ impl Reader {
     fn buffer(&mut self, number: u64, time: i128, line: usize) -> usize {
         *self.by_number.entry(number).or_insert_with(|| {
             let block = Block::recorded(number.to_string(), time, 0, line);
+            self.recent.push(self.buffers.len());
             self.buffers.push((block, Some(Role::Unseen)));
             self.buffers.len() - 1
         })
@@ -163,11 +185,16 @@ impl Reader {
     fn allocate(&mut self, number: u64, time: i128, line: usize) -> Result<usize, String> {
         let index = self.buffer(number, time, line);
         let (block, role) = &mut self.buffers[index];
-        let outlived_a_pause = block.is_freed && Some(block.upper) == self.started;
-        if *role != Some(Role::Unseen) && !outlived_a_pause {
+        let is_new = *role == Some(Role::Unseen);
+        if self.paused.remove(&index) {
+            self.recent.push(index);
+        } else if !is_new {
             return Err(format!("buffer {number} was already allocated on line {}", block.line));
         }
-        block.is_freed = false;
+        // One whose free was pending stays freed.
+        if is_new || Some(block.upper) == self.started {
+            block.is_freed = false;
+        }
         Ok(index)
     }
 
@@ -181,13 +208,11 @@ impl Reader {
 
     /// Recording begins, perhaps after a pause. What still exists is announced next.
     fn restart(&mut self, time: i128) {
-        // Only a buffer that was named since the last start can still be live.
-        let since = self.started.replace(time);
-        for buffer in self.places.clear(time) {
-            self.buffers[buffer].0.end(time);
-        }
-        let is_recent = |(block, _): &&mut (Block, _)| Some(block.lower) >= since;
-        self.buffers.iter_mut().rev().take_while(is_recent).for_each(|(block, _)| block.end(time));
+        self.started = Some(time);
+        let recent = mem::take(&mut self.recent).into_iter();
+        let live = recent.filter(|&buffer| !self.buffers[buffer].0.is_freed);
+        self.paused = live.chain(self.places.clear(time)).collect();
+        self.paused.iter().for_each(|&buffer| self.buffers[buffer].0.end(time));
     }
 
     fn finish(mut self, end: i128) -> Contents {

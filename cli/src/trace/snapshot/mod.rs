@@ -119,13 +119,12 @@ fn read_entries(
         match entry.get("action")?.text()? {
             "alloc" => {
                 let call = call(labels.of(entry)?)?;
-                history.lost_events += u64::from(ledger.is_live(call.address));
+                history.lost_events += u64::from(ledger.before(&call).is_some_and(|b| !b.is_freed));
                 ledger.alloc(call);
             }
             "free_completed" => {
                 let call = call(Some(labels.earlier()))?;
-                history.lost_events +=
-                    u64::from(ledger.at(call.address).is_some_and(|b| b.is_freed));
+                history.lost_events += u64::from(ledger.before(&call).is_some_and(|b| b.is_freed));
                 ledger.free(call);
             }
             "oom" => history.failures.push(Failure {
