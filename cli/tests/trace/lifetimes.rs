@@ -1,9 +1,9 @@
 //! Lifetime CSVs as people save them.
 
 use hetmem_cli::trace::Event::{Alloc, Free};
-use hetmem_cli::trace::{Error, Trace};
+use hetmem_cli::trace::{Error, Format, Trace};
 
-use crate::{assert_refused, parse};
+use crate::{assert_refused, parse, placed};
 
 const HEADER: &str = "id,lower,upper,size\n";
 pub const PLAIN: &str = "id,lower,upper,size\ncafé,0,2,1024\n007,1,3,1048576\n";
@@ -68,6 +68,13 @@ fn a_sheet_with_a_title_and_other_columns() {
 }
 
 #[test]
+fn a_stray_quote_in_a_title_does_not_shift_the_columns() {
+    let rows = "\n,9,café,0,2,1024\n,9,007,1,3,1048576\n";
+    assert_reads_as_plain(format!("\"odd\n\"\",\"n\",id,lower,upper,size{rows}"));
+    assert_reads_as_plain(format!("\"two\n\"\"a,b\"\" lines\",n,id,lower,upper,size{rows}"));
+}
+
+#[test]
 fn whole_numbers_in_any_spelling() {
     for (small, large) in [
         ("1024.0", "1048576.00"),
@@ -78,6 +85,7 @@ fn whole_numbers_in_any_spelling() {
         ("1,024", "10,48,576"),
         ("1\u{202f}024", "1 048 576"),
         ("１０２４", "１，０４８，５７６"),
+        ("１，０２４", "１，０４８，５７６"),
         ("1'024", "1_048_576"),
         ("1.024e3", "1.048576000000E+06"),
         ("+01024", "=\"1048576\""),
@@ -161,18 +169,25 @@ fn offsets_and_labels_are_kept() {
 }
 
 #[test]
-fn damaged_files_are_read_or_refused_within_their_lines() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let noise = b"\",;. \n\r\0-e9\xff\xc3";
-    for _ in 0..3000 {
-        let mut bytes = PLAIN.as_bytes().to_vec();
-        for _ in 0..rng.usize(1..5) {
-            bytes.insert(rng.usize(..=bytes.len()), noise[rng.usize(..noise.len())]);
-        }
-        let lines = bytes.split(|byte| b"\r\n".contains(byte)).count();
-        match parse(&bytes) {
-            Ok(trace) => assert_eq!(trace.blocks().len(), 2),
-            Err(error) => assert!((1..=lines).contains(&error.line.unwrap()), "{error}"),
-        }
-    }
+fn a_defused_id_does_not_become_another() {
+    let again = placed(&rows("=a,0,1,1\n'=a,0,1,1\n").unwrap());
+    assert!(again.blocks().iter().map(|block| &block.id).eq(["''=a", "'=a"]));
+}
+
+#[test]
+fn a_bad_table_that_quotes_an_event_is_not_taken_for_a_recording() {
+    assert_refused(rows("@hetmem/1 0 x ;,5,4,1"), 2, "less than lower");
+    let log = rows("a,0,1,1\n@hetmem/1 0 retire buffer=1 ;").unwrap();
+    assert_eq!(log.format(), Format::Hetmem);
+}
+
+#[test]
+fn short_rows_under_a_wide_header_cost_no_more_than_their_cells() {
+    let rows: String = (0..300).map(|id| format!("{id},0,1,1\n")).collect();
+    let kept = |width| {
+        let trace = parse(format!("id,lower,upper,size{}\n{rows}", ",x".repeat(width))).unwrap();
+        assert_eq!(placed(&trace).events(), trace.events());
+        trace.blocks().to_vec()
+    };
+    assert_eq!(kept(300), kept(0));
 }

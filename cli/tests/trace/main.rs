@@ -2,7 +2,6 @@
 
 mod browser;
 mod lifetimes;
-mod pickler;
 mod recordings;
 mod report;
 mod rmm;
@@ -14,6 +13,7 @@ use std::io::Read;
 use flate2::Compression;
 use flate2::read::GzEncoder;
 use hetmem_cli::trace::{Error, Trace};
+use hetmem_models::readers::pickler;
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Trace, Error> {
     Trace::parse("t", bytes.as_ref())
@@ -29,6 +29,13 @@ fn assert_refused(result: Result<Trace, Error>, line: usize, cause: &str) {
 /// Each block's lifetime and size.
 fn lifetimes(trace: &Trace) -> Vec<(i128, i128, u64)> {
     trace.blocks().iter().map(|block| (block.lower, block.upper, block.size)).collect()
+}
+
+/// What is read from its placements.
+fn placed(trace: &Trace) -> Trace {
+    let mut file = Vec::new();
+    trace.write_placements(&vec![0; trace.blocks().len()], &mut file).unwrap();
+    parse(file).unwrap()
 }
 
 fn gzipped(bytes: &[u8]) -> Vec<u8> {

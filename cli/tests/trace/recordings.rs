@@ -1,9 +1,9 @@
 //! hetmem's own traces.
 
-use hetmem::Side;
 use hetmem_cli::trace::{Action, Format, Role, Trace};
+use hetmem_core::Side;
 
-use crate::{assert_refused, lifetimes, parse};
+use crate::{assert_refused, lifetimes, parse, placed};
 
 pub const FRAME: &str = "\
 @hetmem/1 0 start device=A%20GPU budget=4096 ;
@@ -88,10 +88,35 @@ fn a_buffer_outlives_a_pause_if_it_is_announced_again() {
 }
 
 #[test]
+fn pending_and_empty_buffers_outlive_any_number_of_pauses() {
+    let (start, free) = ("start device=d budget=99", "free buffer=1 pending=true");
+    let [pending, empty] = [alloc(1, 0, 8), alloc(2, 0, 0)];
+    let events = [start, &pending, &empty, free, start, &pending, free, &empty, start, &empty];
+    assert_eq!(lifetimes(&parse(recording(&events)).unwrap()), [(1, 3, 8), (2, 10, 0)]);
+}
+
+#[test]
+fn noise_at_reset_may_look_like_the_start_of_another_kind_of_file() {
+    for noise in [&b"\x80\0"[..], b"]q", b"\xff\xfe", b"\xfe\xff", &b"~\0".repeat(900)] {
+        let trace = parse([noise, FRAME.as_bytes()].concat()).unwrap();
+        assert_eq!(lifetimes(&trace), [(3, 7, 1000), (8, 10, 10)]);
+    }
+}
+
+#[test]
+fn any_label_leaves_placements_readable_and_inert() {
+    for (text, kept) in [("a%00b", "a\u{fffd}b"), ("%09%3D1+1", "'=1+1")] {
+        let trace = placed(&parse(FRAME.replace("camera%20frame", text)).unwrap());
+        assert_eq!(trace.blocks()[0].label.as_deref(), Some(kept));
+    }
+}
+
+#[test]
 fn bad_events_are_named_by_line() {
     assert_refused(parse(&FRAME[..FRAME.len() - 3]), 10, "stops before");
     assert_refused(parse(FRAME.replace("bytes=1000", "bytes=many")), 6, "`bytes`");
     assert_refused(parse(FRAME.replace("/1 4", "/2 4")), 5, "version 2");
+    assert_refused(parse(FRAME.replace("/1 9", &format!("/1 {}", u64::MAX))), 10, "64 bits");
     assert_refused(parse(FRAME.repeat(2)), 11, "also on line 1");
     assert_refused(parse(FRAME.replace("buffer=2", "buffer=1")), 9, "already allocated on line 4");
 }

@@ -29,6 +29,18 @@ fn rows_pair_up_by_pointer() {
 }
 
 #[test]
+fn an_empty_request_leaves_a_block_at_address_zero_alone() {
+    let log = "action pointer size\nallocate 0 8\nallocate 0 0\nfree 0 8\nfree 0 0\n";
+    assert_eq!(lifetimes(&parse(log).unwrap()), [(1, 3, 8), (2, 2, 0)]);
+}
+
+#[test]
+fn times_too_far_apart_cost_only_the_clock() {
+    let log = "time action pointer size\n-1e308 allocate 8 8\n1e308 free 8 8\n";
+    assert_eq!(parse(log).unwrap().history().clock, []);
+}
+
+#[test]
 fn bad_rows_are_named_by_line() {
     for (row, cause) in [
         ("7,1.5,allocate,0x7f0000000000,8,0", "still in use since line 8"),

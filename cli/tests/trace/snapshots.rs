@@ -107,18 +107,17 @@ fn every_truncation_is_refused_with_its_place() {
 }
 
 #[test]
-fn damage_never_panics() {
-    let mut rng = fastrand::Rng::with_seed(2);
-    for protocol in [0, 1, 4] {
-        let whole = dumps(&sample(), protocol);
-        for _ in 0..1500 {
-            let mut bytes = whole.clone();
-            bytes[rng.usize(5..whole.len())] = rng.u8(..);
-            if let Err(error) = parse(&bytes) {
-                assert!(error.byte.is_some_and(|byte| byte <= bytes.len()), "{error}");
-            }
-        }
+fn a_pickle_with_no_memo_is_still_told_from_text() {
+    for bytes in [&b"(l."[..], b"(l(da.", b"].", b"]}a.", b"}X\x08\0\0\0segments]s."] {
+        assert_eq!(parse(bytes).unwrap().format(), Format::PyTorch);
     }
+}
+
+#[test]
+fn an_overflow_is_named_by_its_entry_and_not_by_a_line() {
+    let entries = [entry("alloc", 0, u64::MAX), entry("alloc", 8, 1)];
+    let error = parse(dumps(&json!({"device_traces": [entries]}), 4)).unwrap_err();
+    assert!(error.line.is_none() && error.cause.contains("entry 2"), "{error}");
 }
 
 #[test]

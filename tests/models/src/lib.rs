@@ -12,6 +12,8 @@ pub mod planner;
 pub mod pool;
 #[cfg(feature = "buffers")]
 pub mod programs;
+#[cfg(feature = "readers")]
+pub mod readers;
 #[cfg(all(test, feature = "buffers"))]
 mod rules;
 #[cfg(feature = "buffers")]
