@@ -71,6 +71,8 @@ unsafe impl Backend for Scheduled {
         fn import(foreign: &Foreign) -> Result<Place, Fault>;
         fn release_import(region: Place, size: u64) -> ();
         fn copy(queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault>;
+        fn upload(to: Place, from: &[u8]) -> Result<(), Fault>;
+        fn download(to: &mut [u8], from: Place) -> Result<(), Fault>;
         fn fill(queue: QueueId, to: Place, len: u64, pattern: &[u8]) -> Result<(), Fault>;
         fn clean(at: Place, len: u64) -> Result<(), Fault>;
         fn invalidate(at: Place, len: u64) -> Result<(), Fault>;

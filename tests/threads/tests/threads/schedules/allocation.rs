@@ -1,7 +1,10 @@
 //! Blocks and regions that go from one thread to another.
 
-use hetmem::{Flags, Options, Result};
-use hetmem_threads::{below, coin, explore, one_of, together};
+use std::sync::{Arc, Mutex};
+
+use hetmem::trace::{Event, Kind};
+use hetmem::{Buffer, Flags, Options, Result};
+use hetmem_threads::{below, coin, explore, one_of, switch, together};
 
 use super::rig::{Known, Rig, UNIT, any_profile, drive, regions_of};
 
@@ -68,6 +71,60 @@ fn regions_come_and_go_within_the_budget() {
             assert!(stats.device.peak_reserved.max(stats.host.peak_reserved) <= budget);
             let budgets = if stats.host.peak_reserved > 0 { 2 } else { 1 };
             assert!(rig.sim.counters().peak_bytes <= budgets * budget, "as the driver saw it");
+            Ok(())
+        });
+    });
+}
+
+/// Any thread may be the one that retires an import, and drops its owner.
+#[test]
+fn imports_are_handed_back_or_released_beside_other_threads() {
+    explore(40, || {
+        Rig::run(any_profile(), regions_of(4), |rig| {
+            together(0..THREADS, |_| {
+                let queue = rig.memory.queue().unwrap();
+                let mut known = Known::zeroed(Buffer::pin(&rig.memory, vec![0; UNIT]).unwrap());
+                (0..2).for_each(|_| rig.act(&mut known, &queue).unwrap());
+                match coin() {
+                    true => assert!(known.buffer.hand_back::<Vec<u8>>().unwrap() == known.bytes),
+                    false => drop(known),
+                }
+                rig.memory.reclaim().unwrap();
+            });
+            rig.memory.finish().wait().and_then(|()| rig.memory.reclaim())?;
+            assert_eq!(rig.sim.counters().live_imports, 0);
+            Ok(())
+        });
+    });
+}
+
+#[test]
+fn a_trace_that_begins_midway_has_each_event_once() {
+    explore(40, || {
+        Rig::run(any_profile(), regions_of(4), |rig| {
+            let events = Arc::new(Mutex::new(Vec::new()));
+            together([Some(Arc::clone(&events)), None, None], |events| {
+                let Some(events) = events else { return churn(rig, Options::plain()).unwrap() };
+                (0..below(60)).for_each(|_| switch());
+                let sink = move |event: &Event| events.lock().unwrap().push(*event);
+                rig.memory.record(Arc::new(sink)).unwrap();
+            });
+            rig.memory.stop_recording();
+            let mut events = events.lock().unwrap();
+            events.sort_by_key(|event| event.sequence);
+            assert!((0..).zip(events.iter()).all(|(index, event)| event.sequence == index));
+            let mut live = Vec::new();
+            for event in events.iter() {
+                match event.kind {
+                    Kind::Alloc { buffer, .. } => {
+                        assert!(!live.contains(&buffer), "{buffer} is listed twice");
+                        live.push(buffer);
+                    }
+                    Kind::Free { buffer, .. } => live.retain(|&it| it != buffer),
+                    _ => {}
+                }
+            }
+            assert_eq!(live, [], "these were never freed");
             Ok(())
         });
     });

@@ -6,8 +6,8 @@ use std::pin::Pin;
 
 use hetmem::sim::{Access, KernelArgs, Profile, Sim};
 use hetmem::{
-    Buffer, Config, Contents, DeviceGuard, Fixed, Growable, Manager, Memory, Movable, Operation,
-    Options, Pending, Queue, Result, Side,
+    Buffer, Config, Contents, Destination, DeviceGuard, Fixed, Growable, Manager, Memory, Movable,
+    Operation, Options, Pending, Prefetcher, Queue, Result, Side, Traced,
 };
 use hetmem_threads::{Scheduled, Turnstile, below, block_on, coin, one_of, switch};
 
@@ -16,7 +16,7 @@ pub const UNIT: usize = 256;
 pub const MOVABLE: Options = Options::plain().movable();
 
 /// So few ranges that they run out.
-type Small = Movable<Fixed<32, 3, 4, 8, 24>, 8>;
+type Small = Movable<Traced<Fixed<32, 3, 4, 12, 24>>, 8>;
 
 pub struct Rig {
     pub sim: Sim,
@@ -51,6 +51,7 @@ impl Rig {
     pub fn run(profile: Profile, config: Config, scenario: impl FnOnce(&Self) -> Result<()>) {
         let sim = Sim::new(profile, below(1 << 16) as u64).stepped();
         let sim = if below(4) == 0 { sim.without_ordering() } else { sim };
+        let sim = if below(4) == 0 { sim.copying_slices() } else { sim };
         let backend = Scheduled(sim.clone());
         let memory = match coin() {
             true => Manager::<_, Turnstile, Growable>::new(backend, config).into(),
@@ -64,7 +65,6 @@ impl Rig {
         assert_eq!((stats.allocations, stats.device.used, stats.host.used), (stats.frees, 0, 0));
         assert_eq!(rig.sim.misuses(), []);
         if is_alive {
-            // A move that was left half done is given up with its buffer.
             assert_eq!((stats.device.reserved, stats.host.reserved), (0, 0));
             let (counted, seen) = (stats.transfers, rig.sim.counters());
             assert_eq!(seen.live_regions, 0);
@@ -114,10 +114,15 @@ impl Rig {
     /// Reads some of the buffer, in any way.
     pub fn look(&self, known: &Known, queue: &Queue) -> Result<()> {
         let range = known.any_range();
-        match below(8) {
+        match below(10) {
             0..3 => known.check_on_host(range),
             3..6 => self.check_on_device(known, range, queue),
             6 => drive(known.buffer.ensure_on(one_of(&[Side::Host, Side::Device]))),
+            7 => {
+                let to = one_of(&[Destination::Host, Destination::Device]);
+                _ = Prefetcher::new(&self.memory).prefetch(&known.buffer.slice(range)?, to);
+                Ok(())
+            }
             _ => {
                 let mut copy = vec![0; range.len()];
                 drive(known.buffer.copy_to_slice(range.start, &mut copy))?;

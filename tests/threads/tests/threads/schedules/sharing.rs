@@ -10,11 +10,18 @@ use super::rig::{MOVABLE, Rig, UNIT, any_profile, drive, regions_of};
 fn the_parts_of_one_buffer_keep_their_own_contents() {
     explore(60, || {
         Rig::run(any_profile(), regions_of(8), |rig| {
-            let mut left = rig.striped(4, one_of(&[Options::plain(), MOVABLE]))?;
+            let options = [Options::plain(), Options::unified(), MOVABLE];
+            let mut left = rig.striped(4, one_of(&options))?;
             let right = left.split_off(2 * UNIT)?;
             together([left, right], |mut part| {
                 let queue = rig.memory.queue().unwrap();
+                let upper = match coin().then(|| part.split_off(UNIT)) {
+                    // The other part may have the last slots.
+                    Some(Err(Error::TableFull(_))) => None,
+                    split => split.transpose().unwrap(),
+                };
                 (0..3).for_each(|_| rig.act(&mut part, &queue).unwrap());
+                upper.iter().for_each(|part| part.verify());
                 // Otherwise it goes with work in flight, and may be the last to.
                 if coin() {
                     part.verify();
