@@ -40,6 +40,11 @@ pub fn switch() {
     thread::sleep(Duration::ZERO);
 }
 
+/// Often lets the other threads get far, as while a slice or a guard is in use.
+pub fn linger() {
+    if coin() { thread::yield_now() } else { switch() }
+}
+
 /// A number below `bound`, which the schedule chooses.
 pub fn below(bound: usize) -> usize {
     (thread_rng().next_u64() % bound as u64) as usize

@@ -34,5 +34,5 @@ mod embedded {
 use backends::tasks;
 use hetmem::embedded::{Spin, Wait, cache};
 
-pub use explore::{below, block_on, coin, explore, one_of, switch, together};
+pub use explore::{below, block_on, coin, explore, linger, one_of, switch, together};
 pub use scheduled::{Scheduled, Turnstile};

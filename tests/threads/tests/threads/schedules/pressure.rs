@@ -27,7 +27,8 @@ fn compaction_moves_nothing_that_is_held() {
                 let compact = || drive(rig.memory.compact(one_of(&[1, u64::MAX]))).unwrap();
                 let Some(mut known) = known else { return (0..3).for_each(|_| _ = compact()) };
                 let queue = rig.memory.queue().unwrap();
-                (0..below(4)).for_each(|_| rig.act(&mut known, &queue).unwrap());
+                known.change_on_host(known.any_range()).unwrap();
+                (0..below(3)).for_each(|_| rig.act(&mut known, &queue).unwrap());
                 match below(3) {
                     0 => _ = compact(),
                     _ => known.verify(),

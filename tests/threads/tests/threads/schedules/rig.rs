@@ -9,7 +9,7 @@ use hetmem::{
     Buffer, Config, Contents, Destination, DeviceGuard, Fixed, Growable, Manager, Memory, Movable,
     Operation, Options, Pending, Prefetcher, Queue, Result, Side, Traced,
 };
-use hetmem_threads::{Scheduled, Turnstile, below, block_on, coin, one_of, switch};
+use hetmem_threads::{Scheduled, Turnstile, below, block_on, coin, linger, one_of};
 
 /// A whole number of granules on every device.
 pub const UNIT: usize = 256;
@@ -151,6 +151,7 @@ impl Rig {
         guard: &DeviceGuard<'_, u8, Memory, WRITES>,
         kernel: impl FnOnce(&mut KernelArgs<'_>) + Send + 'static,
     ) -> Result<()> {
+        linger();
         let access = if WRITES { Access::Write } else { Access::Read };
         let args = [(guard.place(), guard.byte_len(), access)];
         // SAFETY: the range is open on this queue, and is written only through a writing guard.
@@ -181,17 +182,16 @@ impl Known {
     pub fn change_on_host(&mut self, range: Range<usize>) -> Result<()> {
         let (mut slice, salt) =
             (drive(self.buffer.map_mut(range.clone(), Contents::Keep))?, salt());
+        linger();
         stir(&mut slice, salt);
-        stir(&mut self.bytes[range.clone()], salt);
-        switch();
-        assert!(*slice == self.bytes[range], "under a slice");
+        stir(&mut self.bytes[range], salt);
         Ok(())
     }
 
     pub fn check_on_host(&self, range: Range<usize>) -> Result<()> {
         let slice = drive(self.buffer.map(range.clone()))?;
         assert!(*slice == self.bytes[range.clone()], "on the host");
-        switch();
+        linger();
         assert!(*slice == self.bytes[range], "under a slice");
         Ok(())
     }

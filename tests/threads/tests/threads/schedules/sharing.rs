@@ -58,6 +58,22 @@ fn readers_on_both_sides_see_the_last_write_and_move_no_byte_twice() {
     });
 }
 
+/// The two downloads share one fence, which the reader of the first must not record too early.
+#[test]
+fn a_reader_fences_no_download_that_is_still_being_submitted() {
+    explore(100, || {
+        Rig::run(Profile::Discrete, regions_of(8), |rig| {
+            let mut shared = rig.zeros(3, Options::plain())?;
+            rig.change_on_device(&mut shared, 0..3 * UNIT, &rig.memory.queue()?)?;
+            shared.check_on_host(UNIT..2 * UNIT)?;
+            together([0..3 * UNIT, 0..UNIT, UNIT..2 * UNIT], |range| {
+                (0..2).for_each(|_| shared.check_on_host(range.clone()).unwrap());
+            });
+            Ok(())
+        });
+    });
+}
+
 #[test]
 fn copies_out_of_one_buffer_run_beside_its_readers() {
     explore(40, || {
