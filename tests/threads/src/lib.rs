@@ -10,7 +10,7 @@ pub mod fences;
 mod scheduled;
 mod sync;
 
-#[allow(dead_code)]
+#[allow(dead_code, unexpected_cfgs)]
 #[path = "../../../std-backends/src"]
 mod backends {
     pub mod metal_rules {
