@@ -20,10 +20,9 @@
 //!
 //! Free spans are sorted by size into bins, four to each power of two. A request tries the newest
 //! span of its own bin, then the next bin that holds any. The unused middle of the newest region
-//! comes last. A block is cut from the bottom of that gap, or from the top if it is at most half
-//! the size of the block at the bottom, so that small blocks do not pin the space between large
-//! ones. A freed block merges with its free neighbours at once. Placement is the same on every
-//! target.
+//! comes last. A block is cut from the bottom of that gap, or from the top if it is smaller than
+//! the block at the bottom, so that small blocks do not pin the space between large ones. A freed
+//! block merges with its free neighbours at once. Placement is the same on every target.
 //!
 //! Before it refuses, the pool looks at a few more spans that might just fit. Bounded time rules
 //! out looking at all of them, so a request can be refused while a span less than a quarter larger

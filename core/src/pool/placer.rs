@@ -34,7 +34,7 @@ pub(crate) struct Placer {
 /// does not pin the space between large ones.
 #[inline(always)]
 pub(super) const fn belongs_at_top(size: usize, below_gap: &Slot) -> bool {
-    size <= below_gap.size / 2
+    size < below_gap.size
 }
 
 impl Placer {

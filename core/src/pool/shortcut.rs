@@ -90,8 +90,8 @@ mod tests {
     }
 
     #[test]
-    fn a_block_of_at_most_half_the_last_goes_to_the_top() {
-        for (size, start) in [(512, (1 << 14) - 512), (512 + GRANULE, 1024)] {
+    fn a_block_smaller_than_the_last_goes_to_the_top() {
+        for (size, start) in [(1008, (1 << 14) - 1008), (1024, 1024)] {
             let (mut placer, mut slots) = pool::<5>();
             placer.place_by_shortcut(&mut slots, 1024).unwrap();
             assert_eq!(placer.place_by_shortcut(&mut slots, size).unwrap().1, start as u64);
