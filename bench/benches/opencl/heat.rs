@@ -15,7 +15,10 @@ pub enum Phase {
 
 pub type Entrant<'a> = &'a mut dyn FnMut(Phase) -> Result<()>;
 
-/// Each entrant's best time in seconds, or the first failure.
+/// Waking a driver's thread now and then goes very well, so the best of thousands is mere luck.
+const ROUNDS_IN_A_HEAT: usize = 50;
+
+/// Each entrant's best time in seconds, in its median heat; or the first failure.
 pub fn best_seconds<const N: usize>(rounds: usize, entrants: [Entrant<'_>; N]) -> Result<[f64; N]> {
     let (entrants, failure) = (entrants.map(RefCell::new), &RefCell::new(None));
     let mut turns = Vec::new();
@@ -28,8 +31,15 @@ pub fn best_seconds<const N: usize>(rounds: usize, entrants: [Entrant<'_>; N]) -
             }
         }));
     }
-    let best = race(if is_timed() { rounds } else { 1 }, &mut turns);
-    failure.take().map_or(Ok(array::from_fn(|index| best[2 * index + 1].as_secs_f64())), Err)
+    let rounds = if is_timed() { rounds } else { 1 };
+    let count = rounds.div_ceil(ROUNDS_IN_A_HEAT);
+    let mut heats: Vec<_> = (0..count).map(|_| race(rounds / count, &mut turns)).collect();
+    let median = array::from_fn(|entrant| {
+        let timed = 2 * entrant + 1;
+        heats.sort_by_key(|heat| heat[timed]);
+        heats[count / 2][timed].as_secs_f64()
+    });
+    failure.take().map_or(Ok(median), Err)
 }
 
 /// An entrant that has nothing to prepare.

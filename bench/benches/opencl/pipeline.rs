@@ -19,7 +19,7 @@ use crate::stream::{IN_FLIGHT, stream};
 use crate::{Result, backend, greyscale, open};
 
 const FRAMES: u32 = 30;
-const ROUNDS: usize = 60;
+const ROUNDS: usize = 40;
 
 pub fn compare() -> Result<()> {
     let pixels = if is_timed() { WIDTH * HEIGHT } else { WIDTH };

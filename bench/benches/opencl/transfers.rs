@@ -12,9 +12,25 @@ use crate::raw::Raw;
 use crate::{MIB, Result, backend, ensure, open};
 
 /// Each with its number of rounds.
-const SIZES: [(usize, usize); 3] = [(MIB, 3000), (16 * MIB, 200), (256 * MIB, 20)];
+const SIZES: [(usize, usize); 3] = [(MIB, 3000), (16 * MIB, 150), (256 * MIB, 15)];
 const RUNS: usize = 64;
 const DIRECTIONS: [(&str, Side); 2] = [("upload", Side::Device), ("download", Side::Host)];
+const TRANSFERS: [(&str, Side, Route); 5] = [
+    ("up, from a slice", Side::Device, Route::Slice),
+    ("up, by ensure_on", Side::Device, Route::Halves(ensure_on)),
+    ("up, by a guard", Side::Device, Route::Halves(guard_on)),
+    ("down, to a slice", Side::Host, Route::Slice),
+    ("down, by a guard", Side::Host, Route::Halves(guard_on)),
+];
+
+/// Makes a buffer current on one side, and waits for that.
+type Fetch = fn(&Buffer<u8>, Side, &Queue) -> Result<()>;
+
+#[derive(Clone, Copy)]
+enum Route {
+    Slice,
+    Halves(Fetch),
+}
 
 pub fn compare_whole() -> Result<()> {
     let memory = open(true)?;
@@ -23,28 +39,28 @@ pub fn compare_whole() -> Result<()> {
         println!();
         let raw = Raw::new(backend(&memory)?.context())?;
         let mut contents = vec![0; len];
-        for (direction, to) in DIRECTIONS {
-            for (route, by_guards) in [("guards", true), ("slices", false)] {
-                random.fill(&mut contents);
-                let race = if by_guards { through_guards } else { through_slices };
-                let [ours, theirs] = race(&memory, &raw, &contents, to, rounds)?;
-                let rate = |seconds| len as f64 / seconds / 1e9;
-                let (size, rates) = (ByteSize(len as u64), (rate(ours), rate(theirs)));
-                let what =
-                    format!("{size} {direction}, {route}: {:.1} GB/s over {:.1}", rates.0, rates.1);
-                report(&what, theirs / ours, Target::AtLeast(0.95));
-            }
+        for (name, to, route) in TRANSFERS {
+            random.fill(&mut contents);
+            let [ours, theirs] = match route {
+                Route::Slice => through_slices(&memory, &raw, &contents, to, rounds)?,
+                Route::Halves(fetch) => {
+                    between_halves(&memory, &raw, &contents, (to, fetch), rounds)?
+                }
+            };
+            let [rate, peer] = [ours, theirs].map(|seconds| len as f64 / seconds / 1e9);
+            let what = format!("{} {name}: {rate:.1} GB/s over {peer:.1}", ByteSize(len as u64));
+            report(&what, rate / peer, Target::AtLeast(0.95));
         }
     }
     Ok(())
 }
 
 /// Between a buffer's two halves, beside a blocking call on pinned memory.
-fn through_guards(
+fn between_halves(
     memory: &Memory,
     raw: &Raw<'_>,
     contents: &[u8],
-    to: Side,
+    (to, fetch): (Side, Fetch),
     rounds: usize,
 ) -> Result<[f64; 2]> {
     let (queue, len) = (memory.queue()?, contents.len());
@@ -150,7 +166,7 @@ pub fn compare_scattered() -> Result<()> {
                         }
                         Ok(queue.finish().wait()?)
                     }
-                    Phase::Timed => fetch(&buffer, to, &queue),
+                    Phase::Timed => guard_on(&buffer, to, &queue),
                 },
                 &mut ready(|| match to {
                     Side::Device => raw.write(&mut object, &pinned),
@@ -194,8 +210,13 @@ fn outdate(buffer: &mut Buffer<u8>, side: Side, queue: &Queue) -> Result<()> {
     Ok(())
 }
 
-/// Opens a guard on `side`, and waits until what it transfers has arrived.
-fn fetch(buffer: &Buffer<u8>, side: Side, queue: &Queue) -> Result<()> {
+fn ensure_on(buffer: &Buffer<u8>, side: Side, _: &Queue) -> Result<()> {
+    Ok(buffer.ensure_on(side).wait()?)
+}
+
+/// On the device this also waits for the fence that closes the guard, after the kernel that would
+/// have been there.
+fn guard_on(buffer: &Buffer<u8>, side: Side, queue: &Queue) -> Result<()> {
     match side {
         Side::Device => queue.memory().reached(buffer.device(.., queue)?.finish()?).wait()?,
         Side::Host => drop(buffer.read(..)?),
