@@ -119,6 +119,10 @@ fn elements<T: Pod, H: Handle, const WRITES: bool>(
 
 /// Bytes of physical memory, or the size of the address space where the system does not say.
 pub(crate) fn machine_memory() -> u64 {
+    // Miri lacks the system calls, and programs should be able to run under it.
+    if cfg!(miri) {
+        return usize::MAX as u64;
+    }
     static BYTES: OnceLock<u64> = OnceLock::new();
     *BYTES.get_or_init(|| {
         let mut system = sysinfo::System::new();

@@ -60,9 +60,8 @@ fn sanitizer(workspace: &Workspace, name: &str, options: &str) -> Outcome {
 
 fn miri(workspace: &Workspace) -> Outcome {
     require("miri", nightly("cargo miri --version").works())?;
-    // The CPU backend reads the machine's memory size from a file.
     cargo(workspace, "miri", &format!("miri test {THREADS} -- small::"))
-        .env("MIRIFLAGS", "-Zmiri-disable-isolation -Zmiri-permissive-provenance")
+        .env("MIRIFLAGS", "-Zmiri-permissive-provenance")
         .run()
 }
 
