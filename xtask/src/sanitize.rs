@@ -51,9 +51,11 @@ fn address(workspace: &Workspace) -> Outcome {
 fn sanitizer(workspace: &Workspace, name: &str, options: &str) -> Outcome {
     // Naming the target keeps the sanitizer out of build scripts.
     let host = nightly("rustc --print host-tuple").read()?;
-    [THREADS, FENCES].into_iter().try_for_each(|tests| {
+    // Some of Metal's tests never end a command buffer, whose handler then keeps its queue for good.
+    [(THREADS, 1), (FENCES, 0)].into_iter().try_for_each(|(tests, leaks)| {
         cargo(workspace, name, &format!("test {options} --target {host} {tests}"))
             .env("RUSTFLAGS", format!("-Zsanitizer={name}"))
+            .env("ASAN_OPTIONS", format!("detect_leaks={leaks}"))
             .run()
     })
 }

@@ -3,7 +3,7 @@
 
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use hetmem::backend::{Backend, Device, Fault, FaultKind, Heap, Mark, Place, QueueId};
 use hetmem::sim::{Profile, Sim};
@@ -71,11 +71,13 @@ fn before_each_copy(memory: &Memory, hook: impl FnMut() + Send + 'static) {
 #[test]
 fn a_second_reader_cannot_fence_a_download_before_it_is_submitted() -> Result<()> {
     let memory = Memory::new(Preempted(lazy_sim(), Mutex::default()));
-    let buffer = Box::leak(Box::new(memory.alloc::<u8>(768)?));
+    let mut buffer = memory.alloc::<u8>(768)?;
     buffer.fill(.., 7).wait()?;
     buffer.read(256..512)?;
-    let buffer = &*buffer;
+    let buffer = Arc::new(buffer);
+    let shared = Arc::downgrade(&buffer);
     before_each_copy(&memory, move || {
+        let buffer = shared.upgrade().unwrap();
         let stale = buffer.map(512..).try_now();
         assert_eq!(stale.unwrap_err(), Error::Busy(Busy::Contended));
         _ = buffer.map(256..512).try_now();
