@@ -74,11 +74,13 @@ fn watch<E: Event>(
     mut sleep: impl FnMut(&E) -> Result<(), Fault>,
 ) {
     while let Some(earliest) = tasks.earliest() {
-        match timeline.healthy().map_or(u64::MAX, |state| state.completed) {
-            completed if completed >= earliest => tasks.wake_up_to(completed),
-            // One event at a time, since a task may yet come for any of them. A failure loses the
-            // timeline, which the next round sees.
-            completed => _ = timeline.wait_by(completed + 1, &mut sleep),
+        let completed = timeline.healthy().map_or(u64::MAX, |state| state.completed);
+        // Even short of `earliest`: a task may have come since, for a value that has now completed.
+        tasks.wake_up_to(completed);
+        // One event at a time, since a task may yet come for any of them. A failure loses the
+        // timeline, which the next round sees.
+        if completed < earliest {
+            _ = timeline.wait_by(completed + 1, &mut sleep);
         }
     }
 }

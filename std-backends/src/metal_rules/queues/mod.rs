@@ -209,10 +209,12 @@ impl<Q: CommandQueue> Queues<Q> {
         let queues = Arc::clone(self);
         tasks.attend(move |tasks| {
             while let Some(earliest) = tasks.earliest() {
-                match queues.completed(queue).unwrap_or(u64::MAX) {
-                    completed if completed >= earliest => tasks.wake_up_to(completed),
-                    // One value at a time, since a task may yet come for any of them.
-                    completed => _ = queues.wait(Mark { queue, value: completed + 1 }),
+                let completed = queues.completed(queue).unwrap_or(u64::MAX);
+                // Even short of `earliest`: a task may have come since, for a value now complete.
+                tasks.wake_up_to(completed);
+                // One value at a time, since a task may yet come for any of them.
+                if completed < earliest {
+                    _ = queues.wait(Mark { queue, value: completed + 1 });
                 }
             }
         })

@@ -5,7 +5,7 @@ use hetmem_threads::fences::{embedded, metal, timeline};
 
 #[test]
 fn a_timeline_wakes_every_waiter() {
-    explore(200, timeline::every_waiter_is_woken);
+    explore(800, timeline::every_waiter_is_woken);
 }
 
 #[test]
@@ -15,7 +15,7 @@ fn any_thread_may_drop_a_timeline() {
 
 #[test]
 fn metal_wakes_every_waiter() {
-    explore(200, metal::every_waiter_is_woken);
+    explore(800, metal::every_waiter_is_woken);
 }
 
 #[test]
