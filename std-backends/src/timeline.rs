@@ -18,6 +18,8 @@ const BACKLOG: usize = 32;
 pub(crate) trait Event: Sized {
     /// What events are recorded on.
     type Queue;
+    /// Whether a finished event is worth keeping for [`record_again`](Self::record_again).
+    const REUSABLE: bool = true;
 
     /// Marks the work submitted so far, and makes sure that it will run.
     fn record(queue: &Self::Queue) -> Result<Self, Fault>;
@@ -171,6 +173,7 @@ impl<E: Event> State<E> {
     fn retire_oldest(&mut self) {
         self.completed += 1;
         if let Some(event) = self.pending.pop_front()
+            && E::REUSABLE
             && Arc::strong_count(&event) == 1
             && self.spare.len() < BACKLOG
         {

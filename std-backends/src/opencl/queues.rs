@@ -176,6 +176,8 @@ impl Marker {
 
 impl timeline::Event for Marker {
     type Queue = Native;
+    /// An event serves once, and keeps its queue alive for as long as it is held.
+    const REUSABLE: bool = false;
 
     fn record(native: &Native) -> Result<Self, Fault> {
         // SAFETY: the queue is live, and the wait list is empty.
