@@ -6,12 +6,17 @@ use std::ops::Range;
 use hetmem::trace::{Event, Kind, Role};
 use hetmem::{Side, Stats};
 
+/// The alignment of the simulator's heaps that evict.
+const MIRRORED_ALIGN: u64 = 256;
+
 #[derive(Debug)]
 struct Block {
     region: Option<u16>,
     bytes: Range<u64>,
     /// What it reserves while it is not evicted.
     size: u64,
+    /// What it reserves after an eviction: less, if it began in a larger block that a queue freed.
+    needed: u64,
     pending: bool,
 }
 
@@ -49,17 +54,24 @@ impl Ledger {
                 self.blocks.values().all(|block| block.region != Some(region))
                     && self.regions.remove(&region) == Some(size)
             }
-            Kind::Alloc { buffer, reserved, region, offset, role, .. } => {
+            Kind::Alloc { buffer, size, reserved, align, region, offset, role, .. } => {
+                let padded = size.next_multiple_of(MIRRORED_ALIGN);
+                let dedicated = padded + align.bytes().saturating_sub(MIRRORED_ALIGN);
+                let needed = if reserved == dedicated { reserved } else { padded.min(reserved) };
                 let bytes = self.extent(region, offset, reserved);
                 let fits = self.has_room(buffer, region, &bytes);
                 let new = !self.numbers.contains(&buffer);
                 self.numbers.push(buffer);
-                self.blocks.insert(buffer, Block { region, bytes, size: reserved, pending: false });
+                self.blocks.insert(
+                    buffer,
+                    Block { region, bytes, size: reserved, needed, pending: false },
+                );
                 self.allocations += u64::from(role == Role::User);
                 fits && new
             }
             Kind::Evict { buffer, bytes } => self.blocks.get_mut(&buffer).is_some_and(|block| {
                 let held = std::mem::take(&mut block.bytes);
+                block.size = block.needed;
                 block.region.take().is_some() && held.end - held.start == bytes
             }),
             Kind::Move { buffer, region, offset } => {
