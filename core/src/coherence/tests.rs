@@ -157,6 +157,15 @@ fn a_full_table_never_fetches_over_marked_bytes() {
 }
 
 #[test]
+fn a_full_table_fetches_beside_marked_bytes_if_that_needs_no_slot() {
+    let mut trial = buffer::<2>(Sharing::Mirrored, Birth::Imported(Side::Device));
+    access(&mut trial, Side::Host, Mode::Read, Bytes::new(0, 8));
+    let steps = access(&mut trial, Side::Host, Mode::Mark { discard: true }, Bytes::new(16, LEN));
+    assert_eq!(steps, [(Step::Download, Bytes::new(8, 16))]);
+    assert!(trial.state.is_ready(Side::Host, Mode::Write, Bytes::new(16, LEN)));
+}
+
+#[test]
 fn a_refused_mark_names_a_byte_that_it_would_lose() {
     let trial = buffer::<8>(Sharing::Mirrored, Birth::Imported(Side::Device));
     let plan = trial.state.plan(Side::Host, Mode::Mark { discard: true }, Bytes::new(8, 18));

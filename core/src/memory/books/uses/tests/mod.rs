@@ -38,7 +38,9 @@ fn moves<const SLOTS: usize>(state: &State<SLOTS>, cuts: &[usize], modes: &[Mode
     moves
 }
 
-fn explore_queues<const SLOTS: usize>(cuts: &[usize], modes: &[Mode]) {
+fn explore_queues<const SLOTS: usize>(quick: &[usize], full: &[usize]) {
+    let (cuts, modes): (_, &[_]) =
+        if explore::is_full() { (full, &MODES) } else { (quick, &[Mode::Read, Mode::Overwrite]) };
     for layout in explore::layouts(cuts[cuts.len() - 1]) {
         let memory = rig::memory::<SLOTS>(layout);
         let rig = Rig::new(&memory, layout.len);
@@ -56,14 +58,18 @@ fn explore_queues<const SLOTS: usize>(cuts: &[usize], modes: &[Mode]) {
 }
 
 #[test]
-fn no_state_of_a_small_buffer_lets_an_access_race() {
-    if explore::is_full() {
-        explore_queues::<2>(&[0, 2, 4, 6, 8], &MODES);
-        explore_queues::<3>(&[0, 2, 4], &MODES);
-        explore_queues::<2>(&[0, 2, 3, 4, 6, 8], &MODES);
-    } else {
-        explore_queues::<2>(&[0, 2, 4], &[Mode::Read, Mode::Overwrite]);
-    }
+fn no_state_of_a_small_buffer_lets_whole_granules_race() {
+    explore_queues::<2>(&[0, 2], &[0, 2, 4, 6, 8]);
+}
+
+#[test]
+fn no_state_of_a_small_buffer_lets_partial_granules_race() {
+    explore_queues::<2>(&[0, 1, 2], &[0, 3, 4, 6, 8]);
+}
+
+#[test]
+fn no_state_of_a_small_buffer_lets_three_uses_race() {
+    explore_queues::<3>(&[0, 2], &[0, 2, 4]);
 }
 
 fn wander<const SLOTS: usize>(layout: Layout, rng: &mut fastrand::Rng) {
