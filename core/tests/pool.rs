@@ -20,6 +20,14 @@ fn records_are_small() {
 }
 
 #[test]
+fn a_pool_shows_its_figures_and_not_its_records() {
+    let mut slots = [Slot::EMPTY; 4];
+    let pool = pool_over(&mut slots, 16, 0..64);
+    let shown = format!("Pool {{ granule: 16, slots: 4, stats: {:?} }}", pool.stats());
+    assert_eq!(format!("{pool:?}"), shown);
+}
+
+#[test]
 fn alignment_is_absolute() {
     let mut slots = slots(16);
     let mut pool = pool_over(&mut slots, 16, 0x1010..0x1_0000);
@@ -92,7 +100,7 @@ fn a_block_that_fits_is_granted() {
     let all = pool.alloc(1_000_192).unwrap();
     pool.free(all).unwrap();
     let first = pool.alloc(66_048).unwrap();
-    while pool.alloc(256).is_ok() {}
+    (0..pool.stats().free / 256).for_each(|_| _ = pool.alloc(256).unwrap());
     assert_eq!(pool.stats().free, 0);
     pool.free(first).unwrap();
     assert_eq!(pool.alloc(66_048).unwrap().range(), first.range());
@@ -108,6 +116,17 @@ fn a_span_behind_smaller_ones_of_its_bin_is_found() {
     holes.into_iter().for_each(|hole| pool.free(hole).unwrap());
     assert_eq!(pool.stats().largest, 1100);
     assert_eq!(pool.alloc(1100).unwrap().range(), holes[0].range());
+}
+
+#[test]
+fn with_no_slot_to_cut_the_gap_an_exact_fit_is_found() {
+    let mut slots = [Slot::EMPTY; 7];
+    let mut pool = pool_over(&mut slots, 1, 0..MIB);
+    let blocks = [1030, 1030, 1100, 1100].map(|size| pool.alloc(size).unwrap());
+    pool.free(blocks[2]).unwrap();
+    pool.free(blocks[0]).unwrap();
+    assert_eq!(pool.alloc(1101), Err(PoolError::OutOfSlots { slots: 7 }));
+    assert_eq!(pool.alloc(1100).unwrap().range(), blocks[2].range());
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! What compaction needs: the spans in order of address, and blocks in chosen places.
 
+#[cfg(test)]
+mod tests;
+
 use super::error::Miss;
 use super::slot::{GAP, Index, Slot, Slots};
 use super::{Block, Placer, Region};

@@ -141,7 +141,7 @@ impl Placer {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Align;
+    use crate::{Align, Pool};
 
     const REGION: usize = 2;
     const FIRST: usize = 3;
@@ -184,6 +184,12 @@ mod tests {
             (|_, s| s[REGION].back = LIVE, "a region has no header"),
             (|_, s| s[REGION].back |= REGION as u32, "the list of regions loops"),
             (|_, s| s[FIRST].above = 99, "a link leads outside the slots in use"),
+            (|_, s| s[FIRST].above = NONE, "a link leads outside the slots in use"),
+            (|_, s| s[FIRST].above = SPARE as Index + 1, "a link leads outside the slots in use"),
+            (
+                |_, s| (s[FIRST].start, s[FIRST].size) = (s[FIRST].start + 8, 56),
+                "a span is off the granule",
+            ),
             (|_, s| s[FIRST].size += 16, "spans leave a hole or overlap"),
             (|_, s| s[FIRST].size += 1, "a span is off the granule"),
             (|_, s| s[FIRST].size = 0, "a span is empty"),
@@ -197,7 +203,7 @@ mod tests {
         for &(corrupt, broken) in cases {
             let (mut placer, mut slots) = sound_pool();
             corrupt(&mut placer, &mut slots);
-            assert_eq!(placer.validate(&slots), Err(broken));
+            assert_eq!(Pool { placer, slots: &mut slots }.validate(), Err(broken));
         }
     }
 }
