@@ -3,6 +3,7 @@
 mod beside;
 mod cross;
 mod firmware;
+mod fuzz;
 mod oclgrind;
 mod process;
 mod qemu;
@@ -24,10 +25,14 @@ const USAGE: &str = "\
 Usage: cargo xtask test [WORD]...
        cargo xtask firmware
        cargo xtask sanitize [thread | address | miri]...
+       cargo xtask fuzz [TARGET]...
+       cargo xtask coverage
 
 Sets up what is missing, then runs every step, or those whose name holds a WORD.
 `firmware` runs just the steps that build firmware and run it under QEMU.
 `sanitize` runs the threaded tests under the sanitizers and Miri. It needs nightly Rust.
+`fuzz` runs each fuzz target for ten minutes. It needs nightly Rust and cargo-fuzz.
+`coverage` says how many of the core's lines the inputs that `fuzz` kept reach.
 A step that cannot be set up is skipped; with CI set, that is a failure.";
 
 fn main() -> ExitCode {
@@ -40,6 +45,8 @@ fn main() -> ExitCode {
         Some((task, words)) if task == "test" => test(words),
         Some((task, [])) if task == "firmware" => test(&["firmware:".to_owned()]),
         Some((task, words)) if task == "sanitize" => sanitize::run(words),
+        Some((task, words)) if task == "fuzz" => fuzz::run(words),
+        Some((task, [])) if task == "coverage" => fuzz::coverage(),
         _ => Err(USAGE.to_owned()),
     };
     result.unwrap_or_else(|message| {
@@ -72,6 +79,5 @@ fn test(words: &[String]) -> Result<ExitCode, String> {
     } else {
         run(&mut summary, &|step| words.iter().any(|word| step.name.contains(word)));
     }
-    println!("\n{summary}");
-    Ok(if summary.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(summary.conclude())
 }

@@ -21,11 +21,7 @@ pub fn run(words: &[String]) -> Result<ExitCode, String> {
     if let Some(word) = words.iter().find(|word| TOOLS.iter().all(|(name, _)| name != word)) {
         return Err(format!("No tool is called {word:?}: use thread, address or miri."));
     }
-    if !nightly("rustc --version").works() {
-        return Err("The sanitizers need nightly Rust, which is not installed:\n  \
-            rustup toolchain install nightly --component rust-src,miri"
-            .into());
-    }
+    require_nightly()?;
     let workspace = Workspace::load().map_err(|stop| stop.to_string())?;
     let mut summary = Summary::new(true);
     for (name, tool) in TOOLS {
@@ -33,8 +29,7 @@ pub fn run(words: &[String]) -> Result<ExitCode, String> {
             summary.run(name, || tool(&workspace));
         }
     }
-    println!("\n{summary}");
-    Ok(if summary.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(summary.conclude())
 }
 
 /// The standard library is rebuilt, or its locks would look like races.
@@ -80,6 +75,12 @@ fn cargo(workspace: &Workspace, tool: &str, arguments: &str) -> Command {
     cargo
 }
 
-fn nightly(words: &str) -> Command {
+pub fn require_nightly() -> Result<(), String> {
+    let remedy = "rustup toolchain install nightly --component rust-src,miri";
+    let missing = format!("This needs nightly Rust, which is not installed:\n  {remedy}");
+    nightly("rustc --version").works().then_some(()).ok_or(missing)
+}
+
+pub fn nightly(words: &str) -> Command {
     command(&format!("rustup run nightly {words}"))
 }

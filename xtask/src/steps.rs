@@ -3,7 +3,7 @@
 use crate::process::Run;
 use crate::summary::Outcome;
 use crate::workspace::Workspace;
-use crate::{cross, firmware, oclgrind, qemu, setup};
+use crate::{cross, firmware, fuzz, oclgrind, qemu, setup};
 
 /// Bare-metal targets, with the features to check on each. Each has its own cache maintenance.
 const BARE_METAL: [(&str, &str); 5] = [
@@ -74,6 +74,7 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
     }
     steps.extend([
         step(format!("clippy: {APPLE}"), apple).in_lane(Lane::Cross),
+        step("clippy: fuzz targets", fuzz::lint).in_lane(Lane::Cross),
         step("docs", docs),
         step("tests", tests),
         step("OpenCL under Oclgrind", oclgrind::run),

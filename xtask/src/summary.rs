@@ -1,6 +1,7 @@
 //! How steps ended, and how long they took.
 
 use std::fmt;
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 /// Why a step did not pass.
@@ -51,7 +52,13 @@ impl Summary {
         self.rows.push((name.to_owned(), outcome, start.elapsed()));
     }
 
-    pub fn succeeded(&self) -> bool {
+    /// Prints it, and gives the exit status.
+    pub fn conclude(self) -> ExitCode {
+        println!("\n{self}");
+        if self.succeeded() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    }
+
+    fn succeeded(&self) -> bool {
         self.count(FAILED) == 0
     }
 

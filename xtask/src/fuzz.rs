@@ -1,0 +1,147 @@
+//! `cargo xtask fuzz` and `cargo xtask coverage`: the targets in `fuzz`, and the lines that they reach.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use serde_json::Value;
+
+use crate::process::{Run, command};
+use crate::sanitize::{nightly, require_nightly};
+use crate::setup;
+use crate::steps::DENY_WARNINGS;
+use crate::summary::{Outcome, Stop, Summary};
+use crate::workspace::Workspace;
+
+struct Target {
+    name: &'static str,
+    /// Only the targets that reach unsafe code pay for one.
+    sanitizer: &'static str,
+    /// The longest input, in bytes.
+    longest: usize,
+}
+
+const TARGETS: [Target; 6] = [
+    Target { name: "pool", sanitizer: "none", longest: 2048 },
+    Target { name: "coherence", sanitizer: "none", longest: 1024 },
+    Target { name: "readers", sanitizer: "none", longest: 1200 },
+    Target { name: "planner", sanitizer: "none", longest: 400 },
+    Target { name: "programs", sanitizer: "address", longest: 1500 },
+    Target { name: "tensors", sanitizer: "address", longest: 400 },
+];
+
+const SECONDS_EACH: u32 = 600;
+/// The least share of the core's lines that the corpora must reach, in percent.
+const ENOUGH: f64 = 90.0;
+
+/// Runs the targets that `words` name, or all of them, one after another.
+pub fn run(words: &[String]) -> Result<ExitCode, String> {
+    let names = TARGETS.map(|target| target.name);
+    if let Some(word) = words.iter().find(|word| !names.contains(&word.as_str())) {
+        return Err(format!("No target is called {word:?}. The targets: {}.", names.join(", ")));
+    }
+    require_nightly()?;
+    if !nightly("cargo fuzz --version").works() {
+        return Err("Fuzzing needs `cargo install cargo-fuzz`.".into());
+    }
+    let workspace = Workspace::load().map_err(|stop| stop.to_string())?;
+    let mut summary = Summary::new(true);
+    for Target { name, sanitizer, longest } in TARGETS {
+        if words.is_empty() || words.iter().any(|word| word == name) {
+            let build =
+                format!("{name} --debug-assertions --sanitizer {sanitizer} --codegen-units 16");
+            let limits = format!("-max_total_time={SECONDS_EACH} -max_len={longest} -timeout=30");
+            let mut cargo = nightly(&format!("cargo fuzz run {build} -- {limits} -len_control=0"));
+            summary.run(name, || cargo.current_dir(&workspace.root).run());
+        }
+    }
+    Ok(summary.conclude())
+}
+
+/// Lints the targets as cargo-fuzz configures them, without building libFuzzer.
+pub fn lint(workspace: &Workspace) -> Outcome {
+    setup::component(workspace, "rustfmt", "fmt")?;
+    setup::component(workspace, "clippy", "clippy")?;
+    cargo(workspace, "fmt --check", "").run()?;
+    let features = "--no-default-features --features buffers,planner,readers";
+    cargo(workspace, &format!("clippy {features}"), "").args(DENY_WARNINGS).run()
+}
+
+/// Replays each target's corpus, and reports the lines of the core that they reach together.
+pub fn coverage() -> Result<ExitCode, String> {
+    let workspace = Workspace::load().map_err(|stop| stop.to_string())?;
+    let mut summary = Summary::new(true);
+    summary.run("coverage", || measure(&workspace));
+    Ok(summary.conclude())
+}
+
+fn measure(workspace: &Workspace) -> Outcome {
+    let tools = PathBuf::from(command("rustc --print target-libdir").read()?).with_file_name("bin");
+    if !tools.join("llvm-cov").exists() {
+        setup::install("LLVM's tools", &mut command("rustup component add llvm-tools"))?;
+    }
+    let folder = workspace.target.join("fuzz");
+    let profiles = folder.join("profiles");
+    if profiles.exists() {
+        fs::remove_dir_all(&profiles)?;
+    }
+    cargo(workspace, "build", "-Cinstrument-coverage")
+        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
+        .env("LLVM_PROFILE_FILE", folder.join("build-%m.profraw"))
+        .run()?;
+
+    let binary = |target: &Target| folder.join("debug").join(target.name);
+    for target in &TARGETS {
+        let inputs = files_in(&workspace.root.join("fuzz/corpus").join(target.name))?;
+        println!("{}: {} inputs", target.name, inputs.len());
+        for some in inputs.chunks(1000) {
+            let mut replay = Command::new(binary(target));
+            replay.args(some).env("LLVM_PROFILE_FILE", profiles.join("%m.profraw")).read()?;
+        }
+    }
+    let merged = folder.join("all.profdata");
+    let mut merge = Command::new(tools.join("llvm-profdata"));
+    merge.args(["merge", "-sparse", "-o"]).arg(&merged).args(files_in(&profiles)?).run()?;
+
+    let mut export = Command::new(tools.join("llvm-cov"));
+    export.args(["export", "-summary-only", "-instr-profile"]).arg(merged);
+    // That model is the coherence target's own code.
+    export.arg("-ignore-filename-regex=coherence/model");
+    for target in &TARGETS {
+        export.arg("-object").arg(binary(target));
+    }
+    let json = export.arg("-sources").arg(workspace.root.join("core/src")).read()?;
+    judge(&serde_json::from_str::<Value>(&json)?["data"][0])
+}
+
+fn judge(report: &Value) -> Outcome {
+    let lines = |summary: &Value| {
+        ["covered", "count"].map(|key| summary["lines"][key].as_f64().unwrap_or_default())
+    };
+    for file in report["files"].as_array().into_iter().flatten() {
+        let [reached, all] = lines(&file["summary"]);
+        if 100.0 * reached < ENOUGH * all {
+            println!("{reached:>5} of {all:<5} {}", file["filename"].as_str().unwrap_or_default());
+        }
+    }
+    let [reached, all] = lines(&report["totals"]);
+    let percent = 100.0 * reached / all;
+    println!("{reached} of the core's {all} lines: {percent:.1}%");
+    (percent >= ENOUGH).then_some(()).ok_or(Stop::Failed(format!("that is under {ENOUGH}%")))
+}
+
+fn files_in(folder: &Path) -> Outcome<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).map_err(|error| {
+        Stop::Failed(format!("{}: {error}. Run `cargo xtask fuzz` first.", folder.display()))
+    })?;
+    entries.map(|entry| Ok(entry?.path())).collect()
+}
+
+fn cargo(workspace: &Workspace, arguments: &str, flags: &str) -> Command {
+    let mut cargo = command(&format!("cargo {arguments}"));
+    cargo
+        .current_dir(workspace.root.join("fuzz"))
+        .env("RUSTFLAGS", format!("--cfg fuzzing {flags}"));
+    cargo.env("CARGO_TARGET_DIR", workspace.target.join("fuzz"));
+    cargo
+}
