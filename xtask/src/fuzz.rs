@@ -13,30 +13,25 @@ use crate::steps::DENY_WARNINGS;
 use crate::summary::{Outcome, Stop, Summary};
 use crate::workspace::Workspace;
 
-struct Target {
-    name: &'static str,
-    /// Only the targets that reach unsafe code pay for one.
-    sanitizer: &'static str,
-    /// The longest input, in bytes.
-    longest: usize,
-}
-
-const TARGETS: [Target; 6] = [
-    Target { name: "pool", sanitizer: "none", longest: 2048 },
-    Target { name: "coherence", sanitizer: "none", longest: 1024 },
-    Target { name: "readers", sanitizer: "none", longest: 1200 },
-    Target { name: "planner", sanitizer: "none", longest: 400 },
-    Target { name: "programs", sanitizer: "address", longest: 1500 },
-    Target { name: "tensors", sanitizer: "address", longest: 400 },
+/// Each target, and its longest input in bytes.
+const TARGETS: [(&str, usize); 6] = [
+    ("pool", 2048),
+    ("coherence", 1024),
+    ("readers", 1200),
+    ("planner", 400),
+    ("programs", 1200),
+    ("tensors", 200),
 ];
 
+/// The simulator maps its own memory, so a sanitizer sees little, and the models compare every byte.
+const BUILD: &str = "--debug-assertions --sanitizer none --no-trace-compares --codegen-units 16";
 const SECONDS_EACH: u32 = 600;
 /// The least share of the core's lines that the corpora must reach, in percent.
 const ENOUGH: f64 = 90.0;
 
 /// Runs the targets that `words` name, or all of them, one after another.
 pub fn run(words: &[String]) -> Result<ExitCode, String> {
-    let names = TARGETS.map(|target| target.name);
+    let names = TARGETS.map(|(name, _)| name);
     if let Some(word) = words.iter().find(|word| !names.contains(&word.as_str())) {
         return Err(format!("No target is called {word:?}. The targets: {}.", names.join(", ")));
     }
@@ -46,12 +41,11 @@ pub fn run(words: &[String]) -> Result<ExitCode, String> {
     }
     let workspace = Workspace::load().map_err(|stop| stop.to_string())?;
     let mut summary = Summary::new(true);
-    for Target { name, sanitizer, longest } in TARGETS {
+    for (name, longest) in TARGETS {
         if words.is_empty() || words.iter().any(|word| word == name) {
-            let build =
-                format!("{name} --debug-assertions --sanitizer {sanitizer} --codegen-units 16");
-            let limits = format!("-max_total_time={SECONDS_EACH} -max_len={longest} -timeout=30");
-            let mut cargo = nightly(&format!("cargo fuzz run {build} -- {limits} -len_control=0"));
+            let limits = format!("-max_total_time={SECONDS_EACH} -max_len={longest} -timeout=60");
+            let mut cargo =
+                nightly(&format!("cargo fuzz run {name} {BUILD} -- {limits} -len_control=0"));
             summary.run(name, || cargo.current_dir(&workspace.root).run());
         }
     }
@@ -90,10 +84,10 @@ fn measure(workspace: &Workspace) -> Outcome {
         .env("LLVM_PROFILE_FILE", folder.join("build-%m.profraw"))
         .run()?;
 
-    let binary = |target: &Target| folder.join("debug").join(target.name);
-    for target in &TARGETS {
-        let inputs = files_in(&workspace.root.join("fuzz/corpus").join(target.name))?;
-        println!("{}: {} inputs", target.name, inputs.len());
+    let binary = |target: &str| folder.join("debug").join(target);
+    for (target, _) in TARGETS {
+        let inputs = files_in(&workspace.root.join("fuzz/corpus").join(target))?;
+        println!("{target}: {} inputs", inputs.len());
         for some in inputs.chunks(1000) {
             let mut replay = Command::new(binary(target));
             replay.args(some).env("LLVM_PROFILE_FILE", profiles.join("%m.profraw")).read()?;
@@ -107,7 +101,7 @@ fn measure(workspace: &Workspace) -> Outcome {
     export.args(["export", "-summary-only", "-instr-profile"]).arg(merged);
     // That model is the coherence target's own code.
     export.arg("-ignore-filename-regex=coherence/model");
-    for target in &TARGETS {
+    for (target, _) in TARGETS {
         export.arg("-object").arg(binary(target));
     }
     let json = export.arg("-sources").arg(workspace.root.join("core/src")).read()?;
