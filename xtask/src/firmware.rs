@@ -217,9 +217,15 @@ fn aarch64_linux(workspace: &Workspace) -> Outcome {
     setup::aarch64_linux()?;
     let packages = "--package hetmem-core --package hetmem-embedded --package hetmem-suite";
     // The rest has no code of this architecture's own, and would take minutes under emulation.
-    let tests = "--lib --test pool --test pool_model --test dram --test backends";
-    let skipped =
-        ["sim_discrete", "sim_coherent", "sim_noncoherent", "sim_jetson", "sim_metal_discrete"];
+    let tests = "--lib --test pool --test dram --test backends";
+    let skipped = [
+        "sim_discrete",
+        "sim_coherent",
+        "sim_noncoherent",
+        "sim_jetson",
+        "sim_metal_discrete",
+        "small_buffer",
+    ];
     cross::hosted_cargo(workspace, &format!("test {tests} {packages}"), AARCH64_LINUX)?
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
         .env(
