@@ -1,5 +1,7 @@
 //! A buffer's life in the books: placed, freed, pending, and retired or inherited.
 
+use core::num::NonZeroU16;
+
 use super::regions::Site;
 use super::uses::Phase;
 use super::{Blocker, Books, Record, RecordId};
@@ -163,7 +165,8 @@ impl<S: Build> Books<S> {
         };
         let stays =
             S::grows() && need.size > 0 && !need.flags.intersects(NOT_INHERITED | Flags::MOVABLE);
-        Ok(placed.inspect(|&id| self.record(id).home = stays.then_some(queue)))
+        let home = NonZeroU16::new(queue.0).filter(|_| stays);
+        Ok(placed.inspect(|&id| self.record(id).home = home))
     }
 
     /// Enters a region that was obtained for `need`. The outer error means that it was not entered.
@@ -247,7 +250,7 @@ impl<S: Build> Books<S> {
             && let Some(queue) = record.home.take()
             && record.uses.all().is_empty()
         {
-            record.uses.remember(queue);
+            record.uses.remember(QueueId(queue.get()));
         }
         self.counts.frees += u64::from(record.counted);
         let (idle, host_half) = (record.uses.all().is_empty(), record.host_half());

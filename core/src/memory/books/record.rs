@@ -1,10 +1,11 @@
 //! What is known about one buffer.
 
+use core::num::NonZeroU16;
+
 use super::mobility::Recency;
 use super::prefetches::Prefetched;
 use super::regions::Site;
 use super::uses::{Use, Uses};
-use crate::backend::QueueId;
 use crate::bytes::Bytes;
 use crate::coherence::{Coherence, Holding, Run};
 use crate::list::{Extra, List};
@@ -35,8 +36,8 @@ pub struct Record<S: Build> {
     pub host_half: Option<RecordId>,
     /// The region of foreign memory that this is a copy of.
     pub stands_in_for: Option<u16>,
-    /// The queue that it was allocated on, which has first choice of its block once it is freed.
-    pub home: Option<QueueId>,
+    /// The user's queue that it was allocated on, which has first choice of its block once it is freed.
+    pub home: Option<NonZeroU16>,
     pub coherence: Coherence<S::Ranges<Run>>,
     pub uses: Uses<S::Ranges<Use>>,
     /// Someone is carrying out a step outside the lock, so the ranges must stay as they are.
