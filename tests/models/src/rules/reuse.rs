@@ -20,6 +20,26 @@ fn a_block_stays_pending_for_the_work_of_a_part_that_went_earlier() {
 }
 
 #[test]
+fn a_queue_gets_its_own_idle_block_again_but_keeps_it_from_nobody() {
+    on_each(|_, memory| {
+        let queues = [memory.queue()?, memory.queue()?];
+        let on = |index: usize| memory.alloc_on::<u8>(&queues[index], 1024, Options::plain());
+        // The first allocation obtains the region.
+        drop(memory.alloc::<u8>(1024)?);
+        let buffers = [on(0)?, on(1)?];
+        let addresses = [buffers[0].info()?.address, buffers[1].info()?.address];
+        drop(buffers);
+
+        let (second, first) = (on(1)?, on(0)?);
+        assert_eq!([first.info()?.address, second.info()?.address], addresses);
+        drop(first);
+        assert_eq!(memory.alloc::<u8>(1024)?.info()?.address, addresses[0]);
+        assert_eq!(memory.stats().device.pending, 0);
+        Ok(())
+    });
+}
+
+#[test]
 fn the_host_waits_for_the_work_that_a_block_was_inherited_with() {
     on_each(|sim, memory| {
         let (queue, mut old) = (memory.queue()?, memory.alloc::<u8>(1024)?);

@@ -17,14 +17,19 @@ const PART: usize = 1024;
 
 type Scenario = fn(&Sim, &Memory, u64) -> Result<()>;
 
-fn under<L: Lock + Send + Sync + 'static>(
+fn locked_by<L: Lock + Send + Sync + 'static>(sim: Sim, config: Config) -> Memory {
+    Manager::<_, L, Growable>::new(sim, config).into()
+}
+
+fn under(
+    open: fn(Sim, Config) -> Memory,
     config: fn(Profile) -> Config,
     scenario: Scenario,
 ) -> Result<()> {
     let seeds = std::env::var("HETMEM_SEEDS").map_or(8, |text| text.parse().expect("a count"));
     for (seed, profile) in (0..seeds).zip(Profile::ALL.into_iter().cycle()) {
         let sim = Sim::new(profile, seed);
-        let memory: Memory = Manager::<_, L, Growable>::new(sim.clone(), config(profile)).into();
+        let memory = open(sim.clone(), config(profile));
         println!("{profile} with seed {seed}");
         scenario(&sim, &memory, seed)?;
         memory.validate()?;
@@ -194,31 +199,36 @@ fn crowded(profile: Profile) -> Config {
 }
 
 macro_rules! under_each_lock {
-    ($($name:ident: $lock:ty),*) => {$(
+    ($($name:ident: $open:expr),*) => {$(
         mod $name {
             use super::*;
 
             #[test]
             fn many_read_one_stale_buffer() -> Result<()> {
-                under::<$lock>(|_| Config::new(), readers)
+                under($open, |_| Config::new(), readers)
             }
 
             #[test]
             fn owned_parts_work_apart() -> Result<()> {
-                under::<$lock>(|_| Config::new(), parts)
+                under($open, |_| Config::new(), parts)
             }
 
             #[test]
             fn churn_stays_within_a_tight_budget() -> Result<()> {
-                under::<$lock>(|_| TIGHT, churn)
+                under($open, |_| TIGHT, churn)
             }
 
             #[test]
             fn nothing_is_lost_to_compaction_and_eviction() -> Result<()> {
-                under::<$lock>(crowded, crowd)
+                under($open, crowded, crowd)
             }
         }
     )*};
 }
 
-under_each_lock!(std_lock: StdLock, spin_lock: SpinLock, critical_section_lock: CriticalSectionLock);
+under_each_lock!(
+    default_lock: Memory::with_config,
+    std_lock: locked_by::<StdLock>,
+    spin_lock: locked_by::<SpinLock>,
+    critical_section_lock: locked_by::<CriticalSectionLock>
+);
