@@ -80,7 +80,6 @@ fn measure(workspace: &Workspace) -> Outcome {
         fs::remove_dir_all(&profiles)?;
     }
     cargo(workspace, "build", "-Cinstrument-coverage")
-        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
         .env("LLVM_PROFILE_FILE", folder.join("build-%m.profraw"))
         .run()?;
 
