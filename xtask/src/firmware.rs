@@ -224,7 +224,8 @@ fn aarch64_linux(workspace: &Workspace) -> Outcome {
         "sim_noncoherent",
         "sim_jetson",
         "sim_metal_discrete",
-        "small_buffer",
+        "coherence::tests",
+        "memory::books::uses",
     ];
     cross::hosted_cargo(workspace, &format!("test {tests} {packages}"), AARCH64_LINUX)?
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")

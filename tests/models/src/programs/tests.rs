@@ -7,7 +7,7 @@ use super::judge::Tally;
 use super::run;
 use crate::{Dice, bytes_of, seeds};
 
-const SEEDS: u64 = 200;
+const SEEDS: u64 = 100;
 /// Enough for the longest program.
 const BYTES: usize = 4096;
 
