@@ -33,24 +33,24 @@ pub use hetmem_embedded as embedded;
 mod manual {
     #[doc = include_str!("../README.md")]
     struct Readme;
-    #[doc = include_str!("../docs/buffers.md")]
+    #[doc = include_str!("../docs/reference/buffers.md")]
     struct Buffers;
-    #[doc = include_str!("../docs/async.md")]
+    #[doc = include_str!("../docs/reference/async.md")]
     struct Async;
-    #[doc = include_str!("../docs/tensors.md")]
+    #[doc = include_str!("../docs/reference/tensors.md")]
     struct Tensors;
     #[doc = include_str!("../docs/firmware.md")]
     struct Firmware;
-    #[doc = include_str!("../docs/cuda.md")]
+    #[doc = include_str!("../docs/reference/cuda.md")]
     struct Cuda;
-    #[doc = include_str!("../docs/planning.md")]
+    #[doc = include_str!("../docs/reference/planning.md")]
     struct Planning;
-    #[doc = include_str!("../docs/prefetch.md")]
+    #[doc = include_str!("../docs/reference/prefetch.md")]
     struct Prefetch;
-    #[doc = include_str!("../docs/pressure.md")]
+    #[doc = include_str!("../docs/reference/pressure.md")]
     struct Pressure;
-    #[doc = include_str!("../docs/spi-ram.md")]
+    #[doc = include_str!("../docs/reference/spi-ram.md")]
     struct SpiRam;
-    #[doc = include_str!("../docs/tracing.md")]
+    #[doc = include_str!("../docs/reference/tracing.md")]
     struct Tracing;
 }

@@ -24,7 +24,7 @@ fn exists(test: &str) -> bool {
 
 #[test]
 fn every_operation_names_tests_that_exist() {
-    let page = read("docs/operations.md");
+    let page = read("docs/reference/operations.md");
     let rows = page.lines().filter(|line| line.starts_with("| ") && !line.starts_with("| Ability"));
     let tests = rows.flat_map(|row| row.rsplit('|').nth(1).unwrap().trim().split(", "));
     let tests = Vec::from_iter(tests);

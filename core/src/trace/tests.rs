@@ -3,7 +3,7 @@ use std::{format, vec::Vec};
 
 use super::*;
 
-const MANUAL: &str = include_str!("../../../docs/trace-format.md");
+const MANUAL: &str = include_str!("../../../docs/reference/trace-format.md");
 
 fn examples() -> impl Iterator<Item = &'static str> {
     MANUAL.lines().filter(|line| line.starts_with(MARKER))
