@@ -11,7 +11,7 @@ use fastrand::Rng;
 use hetmem::Align;
 use hetmem::plan::{Block, PlanError, Planner};
 use hetmem_bench::{PACKING_PREFIX, Target, is_timed, report, trace_files};
-use hetmem_cli::trace::Trace;
+use hetmem_readers::trace::Trace;
 
 /// Every packing problem is known to fit in this.
 const CAPACITY: u64 = 1 << 20;
@@ -36,7 +36,7 @@ fn main() -> ExitCode {
 fn run() -> Result<(), Box<dyn Error>> {
     let (mut packing, mut others) = (Vec::new(), Vec::new());
     for (name, path) in trace_files()? {
-        let blocks = hetmem_cli::plan::blocks(&Trace::read(path)?, Align::ONE);
+        let blocks = Trace::read(path, None)?.to_problem(Align::ONE);
         let kind = if name.starts_with(PACKING_PREFIX) { &mut packing } else { &mut others };
         kind.push(Problem { name, blocks });
     }

@@ -10,7 +10,7 @@ use fastrand::Rng;
 use hetmem::sim::{Profile, Sim};
 use hetmem::{Buffer, Config, Memory, Options};
 use hetmem_bench::{PACKING_PREFIX, Target, report, trace_files};
-use hetmem_cli::trace::{Event, Trace};
+use hetmem_readers::trace::{Event, Trace};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -108,7 +108,7 @@ fn traces() -> Result<Vec<Trace>> {
         return (0..4).map(generated).collect();
     }
     let packings = files.iter().filter(|(name, _)| name.starts_with(PACKING_PREFIX));
-    packings.map(|(_, path)| Ok(Trace::read(path)?)).collect()
+    packings.map(|(_, path)| Ok(Trace::read(path, None)?)).collect()
 }
 
 /// Blocks of random sizes that keep 1 MiB full.
@@ -122,7 +122,7 @@ fn generated(seed: u64) -> Result<Trace> {
         live.push((upper, size));
         csv += &format!("{time},{time},{upper},{}\n", size << 10);
     }
-    Ok(Trace::parse(&format!("generated {seed}"), csv.as_bytes())?)
+    Ok(Trace::parse(&format!("generated {seed}"), csv.as_bytes(), None)?)
 }
 
 /// The first arena, in steps of 1% from the peak, in which a trace replays; and the bytes moved there.

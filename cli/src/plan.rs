@@ -1,27 +1,174 @@
-//! A trace as a problem for [`hetmem_core::plan`].
+//! `hetmem plan`: gives a trace's blocks offsets in the smallest arena.
 
-use hetmem_core::Align;
-use hetmem_core::plan::Block;
+use std::io::{self, IsTerminal, Write};
+use std::path::{self, Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use crate::trace::{self, Trace};
+use hetmem::plan::{Plan, PlanError, Planner, Progress};
+use hetmem::{Align, ByteSize};
 
-/// The trace's blocks in file order, each at a multiple of `align` and of its own alignment.
-///
-/// ```
-/// use hetmem_core::{Align, plan::Planner};
-/// use hetmem_cli::{plan, trace::Trace};
-///
-/// let trace = Trace::parse("example", b"id,lower,upper,size\na,-1,2,100\nb,2,3,60\n")?;
-/// assert_eq!(Planner::new().plan(&plan::blocks(&trace, Align::ONE))?.offsets(), [0, 0]);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub fn blocks(trace: &Trace, align: Align) -> Vec<Block> {
-    // A trace's clock can span more than 64 bits, and only the order of its times matters.
-    let mut times: Vec<_> = trace.blocks().iter().flat_map(|b| [b.lower, b.upper]).collect();
-    times.sort_unstable();
-    let rank = |time| times.partition_point(|&earlier| earlier < time) as u64;
-    let block = |b: &trace::Block| {
-        Block::new(rank(b.lower)..rank(b.upper), b.size).aligned(align.max(b.align))
+use crate::destination::Destination;
+use crate::input::Input;
+use crate::outcome::{Failure, Outcome, Report};
+use crate::trace::Trace;
+use crate::{replay, size};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    trace: Input,
+    /// Stop at the first plan that fits in this size, such as 1MiB
+    #[arg(long, value_name = "BYTES", value_parser = size::parse)]
+    capacity: Option<u64>,
+    /// Start every block at a multiple of this power of two
+    #[arg(long, value_name = "BYTES", value_parser = size::parse_align, default_value = "1")]
+    align: Align,
+    /// Search for at most this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, default_value = "10")]
+    #[arg(allow_negative_numbers = true)]
+    time: Duration,
+    /// Write the trace's rows with each block's offset, or print them if this is -
+    #[arg(short, long, value_name = "OUT.csv")]
+    output: Option<PathBuf>,
+    /// Write the plan as a Rust const table, or print it if this is -
+    #[arg(long, value_name = "OUT.rs")]
+    rust: Option<PathBuf>,
+}
+
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().trim_end_matches('s').parse().ok();
+    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or("expected seconds, such as 10 or 0.5")
+}
+
+pub fn run(args: &Args, json: bool) -> Outcome {
+    let [csv, rust] = destinations(args, json)?;
+    let trace = args.trace.read()?;
+    let mut report = replay::describe(&trace);
+    if [&csv, &rust].iter().any(|output| matches!(output, Some(Destination::Stdout))) {
+        report.leave_stdout_alone();
+    }
+    let mut align = args.align;
+    if rust.is_some() {
+        // A table has one alignment for all of its entries.
+        align = trace.blocks().iter().map(|block| block.align).fold(align, Align::max);
+    }
+    report.field("align_bytes", align.bytes());
+    report.line("alignment", size::show(align.bytes()));
+    report.field("capacity_bytes", args.capacity);
+    if let Some(capacity) = args.capacity {
+        report.line("capacity", size::show(capacity));
+    }
+
+    let began = Instant::now();
+    let planned = search(&trace, align, args);
+    report.field("seconds", began.elapsed().as_secs_f64());
+    report.field("fits", planned.is_ok());
+    report.field("optimal", planned.as_ref().is_ok_and(Plan::is_optimal));
+    let plan = match planned {
+        Ok(plan) => plan,
+        Err(error) => return Err(explain(error, &trace, report)),
     };
-    trace.blocks().iter().map(block).collect()
+    describe_bounds(Some(plan.arena()), Some(plan.lower_bound()), &trace, &mut report);
+    let (status, words) = match (plan.is_optimal(), args.capacity) {
+        (true, _) => ("optimal", "proved optimal"),
+        (false, Some(_)) => ("feasible", "fits; a smaller plan may exist"),
+        (false, None) => ("feasible", "the best found in the time; a smaller plan may exist"),
+    };
+    report.field("status", status);
+    report.line("result", words);
+
+    if let Some(destination) = csv {
+        destination.write_placements(&trace, plan.offsets())?;
+    }
+    if let Some(destination) = rust {
+        destination.write(plan.to_rust(|index| &trace.blocks()[index].id).as_bytes())?;
+    }
+    Ok(report)
+}
+
+fn destinations(args: &Args, json: bool) -> Result<[Option<Destination>; 2], Failure> {
+    if let (Some(csv), Some(rust)) = (&args.output, &args.rust)
+        && resolve(csv) == resolve(rust)
+    {
+        return Err(Failure::bad_usage("-o and --rust name the same file; choose another name"));
+    }
+    let check = |path: &Option<PathBuf>| {
+        path.as_ref().map(|path| Destination::new(path, &args.trace.path, json)).transpose()
+    };
+    Ok([check(&args.output)?, check(&args.rust)?])
+}
+
+/// One spelling of a file that may not exist yet.
+fn resolve(path: &Path) -> PathBuf {
+    let path = path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let in_real_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or(path)
+}
+
+fn search(trace: &Trace, align: Align, args: &Args) -> Result<Plan, PlanError> {
+    let mut planner = Planner::new().time(args.time);
+    if let Some(capacity) = args.capacity {
+        planner = planner.capacity(capacity);
+    }
+    if io::stderr().is_terminal() {
+        let mut line = StatusLine::default();
+        planner = planner.progress(move |progress| line.show(&describe_progress(progress)));
+    }
+    planner.plan(&trace.to_problem(align))
+}
+
+fn describe_progress(progress: Progress) -> String {
+    let Progress { elapsed, arena, lower_bound, .. } = progress;
+    let found = arena.map_or("no plan yet".to_owned(), |arena| {
+        let gap = 100.0 * (arena as f64 / lower_bound as f64 - 1.0);
+        format!("arena {}, {gap:.2}% over the lower bound", ByteSize(arena))
+    });
+    format!("{:.1} s: {found}", elapsed.as_secs_f64())
+}
+
+/// A line of the terminal that is rewritten, and wiped when it is dropped.
+#[derive(Default)]
+struct StatusLine {
+    width: usize,
+}
+
+impl StatusLine {
+    fn show(&mut self, text: &str) {
+        self.width = self.width.max(text.len());
+        if self.width > 0 {
+            // Progress is not worth failing for.
+            let _ = write!(io::stderr(), "{text:<0$}\r", self.width);
+        }
+    }
+}
+
+impl Drop for StatusLine {
+    fn drop(&mut self) {
+        self.show("");
+    }
+}
+
+fn describe_bounds(arena: Option<u64>, bound: Option<u64>, trace: &Trace, report: &mut Report) {
+    report.field("arena_bytes", arena);
+    report.field("lower_bound_bytes", bound);
+    if let Some(arena) = arena {
+        report.line("arena", replay::show_arena(arena, trace));
+    }
+    if let Some(bound) = bound {
+        report.line("lower bound", size::show(bound));
+    }
+}
+
+fn explain(error: PlanError, trace: &Trace, mut report: Report) -> Failure {
+    let (status, arena, bound, advice) = match error {
+        PlanError::Impossible { lower_bound, .. } => ("impossible", None, lower_bound, ""),
+        PlanError::OutOfTime { arena, lower_bound, .. } => {
+            ("out_of_time", arena, Some(lower_bound), "; try a longer --time")
+        }
+        _ => ("failed", None, None, ""),
+    };
+    report.field("status", status);
+    describe_bounds(arena, bound, trace, &mut report);
+    report.fail(format!("{}: {error}{advice}", trace.name()))
 }

@@ -3,7 +3,7 @@
 use std::error::Error;
 
 use fastrand::Rng;
-use hetmem_cli::trace::{Event, Trace};
+use hetmem_readers::trace::{Event, Trace};
 
 /// Every allocator sees sizes rounded up to this many bytes.
 pub const GRANULE: u64 = 256;
@@ -74,7 +74,7 @@ impl Workload {
         }
         let mut workloads = Vec::new();
         for (name, path) in files {
-            workloads.push(Self::from_trace(name, &Trace::read(path)?));
+            workloads.push(Self::from_trace(name, &Trace::read(path, None)?));
         }
         workloads.retain(|workload| !workload.steps.is_empty());
         if workloads.is_empty() {

@@ -1,18 +1,6 @@
 //! Allocation traces: blocks with known lifetimes, and the order of their allocations and frees.
 //!
 //! The [`Format`] is told from the contents, which may be gzipped.
-//!
-//! ```
-//! use hetmem_cli::trace::{Event, Trace};
-//!
-//! let trace = Trace::parse("example", b"id,lower,upper,size\na,0,2,100\nb,2,3,60\n")?;
-//! assert_eq!(trace.peak_bytes(), 100);
-//! assert_eq!(
-//!     trace.events(),
-//!     [Event::Alloc(0), Event::Free(0), Event::Alloc(1), Event::Free(1)]
-//! );
-//! # Ok::<(), hetmem_cli::trace::Error>(())
-//! ```
 
 mod error;
 mod header;
@@ -23,6 +11,7 @@ mod limits;
 mod number;
 mod pickle;
 mod placements;
+mod problem;
 mod recording;
 mod rmm;
 mod snapshot;
@@ -190,20 +179,17 @@ pub struct Trace {
 
 impl Trace {
     /// Reads the file at `path`, or standard input if that is `-`.
-    pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::read_device(path, None)
-    }
-
-    /// The same, with the number of the device to take from a PyTorch snapshot. Without one it
-    /// takes a device that ran out of memory, or else the busiest.
-    pub fn read_device(path: impl AsRef<Path>, device: Option<u64>) -> Result<Self, Error> {
+    ///
+    /// `device` is the number of the device to take from a PyTorch snapshot. Without one it takes
+    /// a device that ran out of memory, or else the busiest.
+    pub fn read(path: impl AsRef<Path>, device: Option<u64>) -> Result<Self, Error> {
         let (name, bytes) = source::read(path.as_ref());
-        bytes.and_then(|bytes| Self::new(&name, &bytes, device)).map_err(|flaw| flaw.in_file(&name))
+        Self::parse(&name, &bytes.map_err(|flaw| flaw.in_file(&name))?, device)
     }
 
-    /// Parses the contents of a file that errors will call `name`.
-    pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, Error> {
-        Self::new(name, bytes, None).map_err(|flaw| flaw.in_file(name))
+    /// The same for the contents of a file that errors will call `name`.
+    pub fn parse(name: &str, bytes: &[u8], device: Option<u64>) -> Result<Self, Error> {
+        Self::new(name, bytes, device).map_err(|flaw| flaw.in_file(name))
     }
 
     fn new(name: &str, bytes: &[u8], device: Option<u64>) -> Result<Self, Flaw> {

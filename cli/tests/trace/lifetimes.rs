@@ -1,7 +1,7 @@
 //! Lifetime CSVs as people save them.
 
-use hetmem_cli::trace::Event::{Alloc, Free};
-use hetmem_cli::trace::{Error, Format, Trace};
+use hetmem_readers::trace::Event::{Alloc, Free};
+use hetmem_readers::trace::{Error, Format, Trace};
 
 use crate::{assert_refused, parse, placed};
 

@@ -12,11 +12,11 @@ use std::io::Read;
 
 use flate2::Compression;
 use flate2::read::GzEncoder;
-use hetmem_cli::trace::{Error, Trace};
 use hetmem_models::readers::pickler;
+use hetmem_readers::trace::{Error, Trace};
 
 fn parse(bytes: impl AsRef<[u8]>) -> Result<Trace, Error> {
-    Trace::parse("t", bytes.as_ref())
+    Trace::parse("t", bytes.as_ref(), None)
 }
 
 #[track_caller]
@@ -63,7 +63,7 @@ fn every_format_may_be_gzipped_but_not_cut_short() {
 fn files_beyond_the_limits_are_refused() {
     let huge = tempfile::NamedTempFile::new().unwrap();
     huge.as_file().set_len((512 << 20) + 1).unwrap();
-    assert!(Trace::read(huge.path()).unwrap_err().cause.contains("limit of 536870912 bytes"));
+    assert!(Trace::read(huge.path(), None).unwrap_err().cause.contains("limit of 536870912 bytes"));
     let wide = format!("id,lower,upper,size{}\n{}", ",x".repeat(9000), "a,0,1,1\n".repeat(9000));
     assert!(parse(wide).unwrap_err().cause.contains("cells"));
 }

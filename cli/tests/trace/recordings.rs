@@ -1,7 +1,7 @@
 //! hetmem's own traces.
 
-use hetmem_cli::trace::{Action, Format, Role, Trace};
 use hetmem_core::Side;
+use hetmem_readers::trace::{Action, Format, Role, Trace};
 
 use crate::{assert_refused, lifetimes, parse, placed};
 

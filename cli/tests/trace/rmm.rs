@@ -1,6 +1,6 @@
 //! RMM's logs.
 
-use hetmem_cli::trace::Format;
+use hetmem_readers::trace::Format;
 
 use crate::{assert_refused, lifetimes, parse};
 

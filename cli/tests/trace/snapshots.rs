@@ -1,6 +1,6 @@
 //! PyTorch memory snapshots, and pickles that only pretend to be one.
 
-use hetmem_cli::trace::{Format, Trace};
+use hetmem_readers::trace::{Format, Trace};
 use serde_json::{Value, json};
 
 use crate::pickler::dumps;
@@ -91,8 +91,8 @@ fn the_device_that_failed_is_chosen_or_else_the_busiest() {
 
     let saved = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&saved, quiet).unwrap();
-    assert_eq!(Trace::read_device(&saved, Some(1)).unwrap().peak_bytes(), 64);
-    assert!(Trace::read_device(&saved, Some(0)).unwrap_err().cause.contains("it has 1, 2"));
+    assert_eq!(Trace::read(&saved, Some(1)).unwrap().peak_bytes(), 64);
+    assert!(Trace::read(&saved, Some(0)).unwrap_err().cause.contains("it has 1, 2"));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Calls to an allocator that names its blocks by address, and RMM's log of them.
 
-use hetmem_cli::trace::Format;
+use hetmem_readers::trace::Format;
 
 use super::expected::{Buffer, Expected};
 use super::sheet::{Cell, Sheet};

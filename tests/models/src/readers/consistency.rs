@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use hetmem_cli::trace::{Block, Error, Event, Format, Trace};
+use hetmem_readers::trace::{Block, Error, Event, Format, Trace};
 
 pub fn check(file: &[u8], outcome: &Result<Trace, Error>) {
     match outcome {
@@ -82,7 +82,7 @@ fn check_round_trip(trace: &Trace) {
         String::from_utf8(file).unwrap()
     };
     let file = written(trace);
-    let again = Trace::parse("placements", file.as_bytes());
+    let again = Trace::parse("placements", file.as_bytes(), None);
     let again = again.unwrap_or_else(|error| panic!("{error}, in {file:?}"));
     assert_eq!((again.format(), again.events()), (Format::Lifetimes, trace.events()), "{file:?}");
     assert_eq!(again.blocks().len(), offsets.len(), "{file:?}");

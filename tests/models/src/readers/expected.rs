@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hetmem_cli::trace::{Action, Block, Error, Format, Role, Trace};
+use hetmem_readers::trace::{Action, Block, Error, Format, Role, Trace};
 
 /// A buffer as it should be read.
 #[derive(Clone, Debug, PartialEq)]
@@ -88,7 +88,7 @@ impl Expected {
         assert_eq!(u128::from(trace.peak_bytes()), self.peak());
 
         let id = |buffer: usize| buffers[buffer].id.clone();
-        let place = |at: &hetmem_cli::trace::Place| (at.address, at.bytes, at.time.clone());
+        let place = |at: &hetmem_readers::trace::Place| (at.address, at.bytes, at.time.clone());
         let stays = history.stays.iter().map(|stay| (id(stay.buffer), place(&stay.place)));
         assert_eq!(stays.collect::<Vec<_>>(), self.stays);
         let mut regions: Vec<_> = history.regions.iter().map(|r| place(&r.place)).collect();

@@ -1,6 +1,6 @@
 //! Lifetime CSVs.
 
-use hetmem_cli::trace::Format;
+use hetmem_readers::trace::Format;
 
 use super::expected::{Buffer, Expected};
 use super::sheet::{Cell, Sheet};

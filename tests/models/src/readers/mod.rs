@@ -14,7 +14,7 @@ mod saving;
 mod sheet;
 mod snapshot;
 
-use hetmem_cli::trace::Trace;
+use hetmem_readers::trace::Trace;
 
 use crate::Dice;
 
@@ -37,7 +37,7 @@ pub fn check(bytes: &[u8]) {
     }
     blows.iter().for_each(|blow| blow.strike(&mut file));
     let _shown = ShownOnPanic(&file);
-    let outcome = Trace::parse("file", &file);
+    let outcome = Trace::parse("file", &file, None);
     if !is_damaged {
         expected.compare(&outcome);
     }
@@ -46,7 +46,7 @@ pub fn check(bytes: &[u8]) {
 
 fn check_any(file: &[u8]) {
     let _shown = ShownOnPanic(file);
-    consistency::check(file, &Trace::parse("file", file));
+    consistency::check(file, &Trace::parse("file", file, None));
 }
 
 struct ShownOnPanic<'a>(&'a [u8]);

@@ -1,6 +1,6 @@
 //! PyTorch's memory snapshots.
 
-use hetmem_cli::trace::Format;
+use hetmem_readers::trace::Format;
 use serde_json::{Value, json};
 
 use super::calls::{Call, Program, Verb};

@@ -1,8 +1,8 @@
 //! A run of a memory: its events, and the truth behind them.
 
-use hetmem_cli::trace::{self, Action, Format};
 use hetmem_core::trace::{Kind, Label, Maintenance, Name, Reason, Role};
 use hetmem_core::{Align, Side};
+use hetmem_readers::trace::{self, Action, Format};
 
 use super::super::expected::{Buffer, Expected};
 use super::super::{awkward_text, size};

@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use hetmem_cli::trace::Trace;
 use same_file::Handle;
 
 use crate::outcome::{Failure, unless_reader_left};
+use crate::trace::Trace;
 
 pub enum Destination {
     Stdout,

@@ -2,13 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use hetmem_cli::trace::{Block, quoted};
-
 use super::{Finding, Level, largest_holder};
 use crate::report::Study;
 use crate::report::moment::{Group, Moment, grouped};
 use crate::report::scene::Source;
 use crate::report::words::{self, bytes, count, percent};
+use crate::trace::{Block, quoted};
 
 /// Blocks of one kind pile up if the trace adds to them in all but one of this many equal stretches.
 const STRETCHES: i128 = 5;

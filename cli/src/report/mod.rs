@@ -12,11 +12,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hetmem::plan::{Plan, Planner};
-use hetmem_cli::trace::Trace;
 
 use crate::destination::Destination;
 use crate::input::Input;
 use crate::outcome::{Outcome, Report};
+use crate::trace::Trace;
 use crate::{plan, replay, size};
 use findings::Finding;
 use scene::Scene;
@@ -48,7 +48,7 @@ pub fn run(args: &Args, json: bool) -> Outcome {
     let destination = Destination::new(&args.output, &args.trace.path, json)?;
     let trace = args.trace.read()?;
     let scene = Scene::new(&trace);
-    let problem = hetmem_cli::plan::blocks(&trace, scene.align);
+    let problem = trace.to_problem(scene.align);
     let plan = Planner::new().time(args.time).plan(&problem).ok();
     let study = Study { trace: &trace, scene, traffic: Traffic::new(&trace), plan };
     let findings = findings::all(&study);

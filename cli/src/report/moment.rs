@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
-use hetmem_cli::trace::{Block, Failure, Place, Role};
-
 use super::Study;
+use crate::trace::{Block, Failure, Place, Role};
 
 /// Where the regions are known, their bytes are `placed + overhead + pending + free`.
 #[derive(Default)]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::moment::{Moment, grouped};
 use super::{Study, words};
-use hetmem_cli::trace::{Trace, quoted};
+use crate::trace::{Trace, quoted};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use hetmem::Side;
-use hetmem_cli::trace::{Action, Trace};
+
+use crate::trace::{Action, Trace};
 
 /// What was done with one buffer.
 #[derive(Default)]

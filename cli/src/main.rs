@@ -11,6 +11,7 @@ mod replay;
 mod report;
 mod selftest;
 mod size;
+mod trace;
 
 use std::env;
 use std::process::ExitCode;

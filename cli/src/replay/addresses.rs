@@ -2,7 +2,8 @@
 
 use hetmem::pool::{PoolError, slots_needed};
 use hetmem::{Align, Pool, Slot};
-use hetmem_cli::trace::{Event, Trace};
+
+use crate::trace::{Event, Trace};
 
 pub struct Placement {
     pub arena: u64,

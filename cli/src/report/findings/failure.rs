@@ -1,12 +1,12 @@
 //! Why an allocation failed.
 
 use hetmem::trace::Reason;
-use hetmem_cli::trace::{Account, Failure, quoted};
 
 use super::{Finding, Level, largest_holder};
 use crate::report::Study;
 use crate::report::moment::Moment;
 use crate::report::words::{self, bytes, count};
+use crate::trace::{Account, Failure, quoted};
 
 /// The cause as it ends a title, and the evidence.
 type Cause = (&'static str, String);

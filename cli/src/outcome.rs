@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use hetmem_cli::trace;
 use serde_json::{Map, Value};
+
+use crate::trace;
 
 pub type Outcome = Result<Report, Failure>;
 

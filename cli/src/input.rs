@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hetmem_cli::trace::{Error, Trace};
+use crate::trace::{Error, Trace};
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -17,6 +17,6 @@ pub struct Input {
 
 impl Input {
     pub fn read(&self) -> Result<Trace, Error> {
-        Trace::read_device(&self.path, self.snapshot_device)
+        Trace::read(&self.path, self.snapshot_device)
     }
 }

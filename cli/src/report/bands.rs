@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use hetmem_cli::trace::Place;
-
 use super::scene::Scene;
+use crate::trace::Place;
 
 /// A gap is kept, and the room between two spaces is, this fraction of the bytes that are touched.
 const GAP_FRACTION: u128 = 32;

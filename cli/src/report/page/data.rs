@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 
 use hetmem::Side;
-use hetmem_cli::trace::{Action, Block, Failure, Format, Place, Role};
 use serde_json::{Value, json};
 
 use crate::report::bands::Bands;
@@ -14,6 +13,7 @@ use crate::report::findings::Finding;
 use crate::report::moment::Moment;
 use crate::report::scene::{Source, Steps};
 use crate::report::{Study, words};
+use crate::trace::{Action, Block, Failure, Format, Place, Role};
 
 /// How many failures get an account of their moment.
 const EXPLAINED_FAILURES: usize = 6;

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use hetmem::pool::PoolError;
 use hetmem::{Align, Selector};
-use hetmem_cli::trace::{Trace, quoted};
 
 use crate::destination::Destination;
 use crate::input::Input;
 use crate::outcome::{Failure, Outcome, Report};
+use crate::trace::{Trace, quoted};
 use crate::{backend, size};
 use addresses::{Placement, Refusal};
 

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use hetmem::Align;
-use hetmem_cli::trace::{Event, Format, Place, Region, Stay, Trace};
 
 use crate::replay::addresses;
+use crate::trace::{Event, Format, Place, Region, Stay, Trace};
 
 /// The granule of the pool that places a trace with no addresses, as in `hetmem replay`.
 const GRANULE: u64 = 256;

@@ -6,10 +6,10 @@ use std::fmt;
 use fastrand::Rng;
 use hetmem::backend::Budget;
 use hetmem::{Buffer, Config, Error, Intent, Memory, Moves, Options, Queue, Selector, Sharing};
-use hetmem_cli::trace::{Event, Trace, quoted};
 use hetmem_suite::{Kernels, step};
 
 use crate::outcome::{Outcome, Report};
+use crate::trace::{Event, Trace, quoted};
 use crate::{backend, size};
 
 /// Noise is made this much at a time, so that verifying needs no second copy of a block.

@@ -1,8 +1,7 @@
 //! Numbers and names as they stand in sentences.
 
-use hetmem_cli::trace::{Block, Format, Trace, quoted};
-
 use crate::size;
+use crate::trace::{Block, Format, Trace, quoted};
 
 /// A count with its noun: `1 block`, `2,048 blocks`.
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
