@@ -1,5 +1,6 @@
 //! What the pressure handler is told, and what it can do about it.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use hetmem::{Cause, Pressure, PressureHandler};
@@ -16,7 +17,7 @@ fn listen(
         log.lock().unwrap().push(pressure);
         react(pressure);
     });
-    rig.memory.on_pressure(Some(handler)).unwrap();
+    rig.memory.set_pressure_handler(Some(handler)).unwrap();
     move || std::mem::take(&mut *heard.lock().unwrap())
 }
 
@@ -34,7 +35,7 @@ fn each_crossing_of_the_threshold_is_told_once() -> Result<()> {
     rig.memory.set_pressure_threshold(50.0)?;
     rig.memory.set_budget(200 * KIB as u64)?;
     assert!(matches!(heard()[..], [Pressure::High(_), Pressure::Normal(_)]));
-    rig.memory.on_pressure(None)?;
+    rig.memory.set_pressure_handler(None)?;
     rig.memory.set_pressure_threshold(1.0)?;
     assert_eq!(heard(), []);
     Ok(())
@@ -51,7 +52,7 @@ fn an_allocation_is_tried_again_for_as_long_as_the_handler_frees() -> Result<()>
 
     assert_no_room(rig.memory.alloc::<u8>(8 * KIB));
     assert!(matches!(heard()[..], [_, Pressure::Exhausted(last)] if last.cause == Cause::Budget));
-    rig.memory.on_pressure(None)
+    rig.memory.set_pressure_handler(None)
 }
 
 #[test]
@@ -69,7 +70,7 @@ fn the_handler_may_raise_the_budget_and_cannot_recurse_for_ever() -> Result<()> 
         assert_no_room(memory.alloc::<u8>(64 * KIB));
     });
     assert_no_room(rig.memory.alloc::<u8>(64 * KIB));
-    rig.memory.on_pressure(None)
+    rig.memory.set_pressure_handler(None)
 }
 
 #[test]
@@ -79,4 +80,22 @@ fn a_copy_that_can_use_a_smaller_chunk_does_not_trouble_the_handler() -> Result<
     rig.memory.alloc::<u8>(64 * KIB)?.copy_from_slice(0, &[1; 64 * KIB]).wait()?;
     assert_eq!(heard(), []);
     Ok(())
+}
+
+#[test]
+fn a_handler_that_panics_leaks_no_buffer() -> Result<()> {
+    let rig = Rig::new(Profile::Coherent, 100 * KIB);
+    let queue = rig.memory.queue()?;
+    let _heard = listen(&rig, |pressure| assert!(!matches!(pressure, Pressure::High(_))));
+    let allocations: [&dyn Fn() -> Result<Buffer<u8>>; 3] =
+        [&|| rig.memory.alloc(90 * KIB), &|| rig.memory.alloc(90 * KIB), &|| {
+            rig.memory.alloc_on(&queue, 90 * KIB, Options::plain())
+        }];
+    for allocate in allocations {
+        assert!(catch_unwind(AssertUnwindSafe(allocate)).is_err());
+        assert_eq!(rig.memory.stats().device.used, 0);
+        // The handler hears that the pressure has gone, so that the next crossing is news again.
+        rig.memory.set_pressure_threshold(85.0)?;
+    }
+    rig.memory.validate()
 }

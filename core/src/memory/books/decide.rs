@@ -124,9 +124,7 @@ impl<S: Build> Books<S> {
         if !record.claimed {
             record.coherence.rejoin(window.scope);
         }
-        if window.unique {
-            record.uses.orphan(|work| work.bytes.overlaps(window.scope));
-        }
+        record.catch_up(&window, &self.timelines);
         let plan = record.coherence.plan(side, mode, window.bytes);
         // Whoever has the claim writes only stale bytes, so current ones can be read meanwhile.
         let harmless = side == Side::Host
@@ -136,7 +134,6 @@ impl<S: Build> Books<S> {
         if record.claimed && !harmless {
             return Ok(Action::GiveWay);
         }
-        record.uses.prune(&self.timelines);
 
         let continues =
             matches!(plan, Plan::Prepare(Change { step: Some(step), .. }) if is_queued(step));

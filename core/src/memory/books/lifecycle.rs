@@ -141,7 +141,8 @@ impl<S: Build> Books<S> {
     }
 
     /// Places an allocation without help from the backend.
-    #[inline]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    #[cfg_attr(target_os = "none", inline)]
     pub fn allocate(&mut self, need: &Need<'_>) -> Result<Result<RecordId, Miss>, Fault> {
         self.alive()?;
         if self.pending.len > 0 {

@@ -17,13 +17,7 @@ impl<S: Build> Books<S> {
     /// Places an allocation, unless the books need tidying first.
     #[inline(always)]
     pub fn allocate_at_once(&mut self, need: &Need<'_>) -> Option<RecordId> {
-        if self.alive().is_err() || self.is_untidy() {
-            return None;
-        }
-        if self.pending.len > 0 {
-            self.retire_oldest_if_finished();
-        }
-        self.place(need, None).ok()
+        if self.is_untidy() { None } else { self.allocate(need).ok()?.ok() }
     }
 
     /// Begins a host access that needs no step, no wait and no lease.
@@ -116,7 +110,7 @@ impl<S: Build> Record<S> {
 
     /// Forgets the work that has finished, and notes the guards that the borrow proves forgotten.
     #[inline(always)]
-    fn catch_up(&mut self, window: &Window, timelines: &Timelines<S>) {
+    pub(super) fn catch_up(&mut self, window: &Window, timelines: &Timelines<S>) {
         self.uses.prune(timelines);
         if window.unique {
             self.uses.orphan(|work| work.bytes.overlaps(window.scope));

@@ -30,7 +30,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
     fn allocate(&self, request: &Request, patience: Patience) -> Result<RecordId> {
         let id = self.allocate_quietly(request, patience)?;
         if !patience.is_now() {
-            self.notice_pressure();
+            self.notice_pressure_from(id);
         }
         Ok(id)
     }
@@ -46,7 +46,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
             return None;
         }
         let id = self.books.with(move |books| books.allocate_at_once(&need))?;
-        self.notice_pressure();
+        self.notice_pressure_from(id);
         Some(id)
     }
 
@@ -54,7 +54,7 @@ impl<B: Backend, L: Lock, S: Storage> Allocate for Manager<B, L, S> {
         if let Some(need) = self.first_need(request)
             && let Some(id) = self.books.with(|books| books.allocate_on(&need, queue))?
         {
-            self.notice_pressure();
+            self.notice_pressure_from(id);
             return self.if_aligned(id, &need);
         }
         self.allocate(request, Patience::Block)

@@ -57,7 +57,9 @@ pub struct Manager<B: Backend, L: Lock, S: Storage> {
 }
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
-    /// A memory that holds nothing yet. Makes no backend call.
+    /// A memory that holds nothing yet.
+    ///
+    /// **Cost:** never blocks; makes no backend call, and can run at compile time.
     pub const fn new(backend: B, config: Config) -> Self {
         const { assert!(S::RANGES >= 2, "a copy within a buffer needs two ranges") };
         Self {
@@ -70,6 +72,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     }
 
     /// The backend.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub const fn backend(&self) -> &B {
         &self.backend
     }

@@ -4,6 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::super::{Manager, OnDrop};
 use crate::backend::{Backend, Budget, Device};
+use crate::memory::RecordId;
 use crate::memory::books::Books;
 use crate::memory::storage::Built;
 use crate::{Lock, Pressure, PressureHandler, Shortage, Storage, Usage};
@@ -27,6 +28,16 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     pub(in crate::memory::engine) fn notice_pressure(&self) {
         if S::MOVES && self.watched.load(Relaxed) {
             self.report_crossing();
+        }
+    }
+
+    /// The same after an allocation, which nothing owns yet: it is freed if the handler panics.
+    #[inline]
+    pub(in crate::memory::engine) fn notice_pressure_from(&self, allocated: RecordId) {
+        if S::MOVES && self.watched.load(Relaxed) {
+            let on_unwind = OnDrop(|| self.free_quietly(allocated));
+            self.report_crossing();
+            core::mem::forget(on_unwind);
         }
     }
 
