@@ -3,6 +3,8 @@
 use core::fmt;
 
 /// An alignment in bytes: always a power of two.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Align {
     log2: u8,

@@ -85,7 +85,7 @@ pub fn gcd<T: Copy + Default + PartialEq + Rem<Output = T>>(mut a: T, mut b: T) 
     a
 }
 
-/// Shows a number of bytes as people read it, such as `512 B` or `1.5 GiB`.
+/// A number of bytes that displays as people read it, such as `512 B` or `1.5 GiB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ByteSize(pub u64);
 

@@ -10,6 +10,9 @@ use crate::{ByteSize, Flags, Intent, Side};
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// Why a call failed. Handles stay valid and contents stay whole, unless the device was lost.
+///
+/// It is plain data that needs no heap. Later releases may add variants, but no fields to these.
+/// The wording of messages, and of the `&'static str` fields, is for people and may change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -157,6 +160,8 @@ pub enum Error {
 }
 
 /// Why an allocation found no room, with the numbers of the budget that it counts against.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

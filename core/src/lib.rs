@@ -30,8 +30,8 @@ pub use backend::{Advice, Destination, Flags, Foreign, Intent};
 pub use buffer::{
     Buffer, Contents, DeviceGuard, DeviceMut, DeviceRef, DmaGuard, DmaSource, DmaTarget, Fence,
     Handle, Hold, HoldMut, HostMut, HostRef, HostTensor, HostTensorMut, HostTensorRef, Operation,
-    Owned, Pending, Queue, ReceiveRing, Refused, Ring, Selected, Selection, Shaped, Shared, Span,
-    Tensor, TensorView, TensorViewMut, TransmitRing, Unique, View, ViewMut,
+    Pending, Queue, ReceiveRing, Refused, Ring, Selection, Shaped, Span, Tensor, TensorView,
+    TensorViewMut, TransmitRing, View, ViewMut,
 };
 pub use bytemuck::{self, Pod};
 pub use bytes::ByteSize;
@@ -58,3 +58,10 @@ pub use ndarray;
 pub use pool::{Block, Pool, Slot};
 pub use prefetch::{ForeignRange, Hint, Prefetchable, Prefetcher};
 pub use shape::{Extent, Pick, Shape, Slice};
+
+/// The ways in which a [`Span`] or a [`Shaped`] holds its elements.
+///
+/// Programs seldom name these: they write [`Buffer`], [`View`] or [`Tensor`], or take any [`Hold`].
+pub mod hold {
+    pub use crate::buffer::{Owned, Selected, Shared, Unique};
+}

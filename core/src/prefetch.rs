@@ -35,8 +35,12 @@ pub enum Hint {
 /// driver migrates (CUDA's managed memory, OpenCL's SVM) by the driver. Either follows earlier work
 /// on the range, and later accesses follow it.
 ///
+/// **Cost:** never blocks and takes constant time, unless a method says otherwise.
+///
 /// ```
-/// # use hetmem_core::{Buffer, Destination, Prefetcher, Queue, Result};
+/// # use hetmem_core as hetmem;
+/// use hetmem::{Buffer, Destination, Prefetcher, Queue, Result};
+///
 /// fn run(layers: &[Buffer<f32>], queue: &Queue) -> Result<()> {
 ///     let prefetcher = Prefetcher::new(queue.memory());
 ///     for (index, layer) in layers.iter().enumerate() {
@@ -83,6 +87,8 @@ impl<T: Pod, K: Hold> sealed::Sealed for Span<T, K> {
 }
 
 /// Memory that the driver migrates, and that another library allocated.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ForeignRange {
     address: u64,
@@ -136,50 +142,69 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
         Self { handle: queue.memory(), queue: Some(queue.id()) }
     }
 
-    /// Whether `subject` can be prefetched to `to`. Calls no driver.
+    /// Whether `subject` can be prefetched to `to`.
+    ///
+    /// **Cost:** never blocks; one spell under the lock, and no driver call.
     pub fn supports(&self, subject: &dyn Prefetchable, to: Destination) -> bool {
         matches!(self.means(subject, to), Ok(Some(_)))
     }
 
     /// Starts to move `subject` to `to`.
+    ///
+    /// **Cost:** may block in the driver, to open a side queue or obtain a region, but never waits
+    /// for the device's work. One driver call for each stale run, and one for the fence.
     pub fn prefetch(&self, subject: &dyn Prefetchable, to: Destination) -> Hint {
         self.hint(subject, to, |means| self.start(means, to))
     }
 
     /// Prefetches each subject, whatever becomes of the others, and returns how many were started.
+    ///
+    /// **Cost:** may block as [`prefetch`](Self::prefetch) does, for each.
     pub fn prefetch_all(&self, subjects: &[&dyn Prefetchable], to: Destination) -> usize {
         subjects.iter().filter(|&&subject| self.prefetch(subject, to) == Hint::Taken).count()
     }
 
     /// Advises the driver about memory that it migrates. Drivers apply advice to whole pages, which
     /// small pooled buffers share. It is withdrawn when the buffer is freed.
+    ///
+    /// **Cost:** may block in the driver, which it calls once.
     pub fn advise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
         self.change_advice(subject, Advise::Set(advice))
     }
 
     /// Withdraws advice.
+    ///
+    /// **Cost:** may block in the driver, which it calls once.
     pub fn unadvise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
         self.change_advice(subject, Advise::Unset(advice))
     }
 
     /// The end of every prefetch of this memory, on any queue.
+    ///
+    /// **Cost:** may block when it is waited for, on each queue in turn.
     pub fn finish(&self) -> Pending<impl Operation<Output = ()>> {
         pending(Ok(None), |awaited, patience| {
             engine(self.handle).finish_all(Until::Prefetched, awaited, patience)
         })
     }
 
-    /// The figures of the whole memory. Polls the queues; never waits.
+    /// The figures of the whole memory.
+    ///
+    /// **Cost:** never blocks; polls each queue that has unfinished work.
     pub fn stats(&self) -> PrefetchStats {
         engine(self.handle).prefetch_stats()
     }
 
     /// Counts an access through a raw pointer that found its bytes prefetched.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
     pub fn record_hit(&self) {
         engine(self.handle).count_access(true);
     }
 
     /// Counts an access through a raw pointer that did not.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
     pub fn record_miss(&self) {
         engine(self.handle).count_access(false);
     }

@@ -9,10 +9,6 @@ pub struct Impostor(Memory);
 
 impl Hold for Impostor { //~ E0277
     type Handle = Memory;
-
-    fn handle(&self) -> &Memory {
-        &self.0
-    }
 }
 
 pub fn second_owner(buffer: Buffer<u8>) -> [Buffer<u8>; 2] {

@@ -13,6 +13,10 @@ use crate::{Error, Result};
 /// # Copying out
 impl<T: Pod, K: Hold> Span<T, K> {
     /// Copies the elements from `offset` on into `target`, filling it.
+    ///
+    /// **Cost:** may block when it is waited for: for the device's writes, and the copy. Without a
+    /// host half, the bytes go through two staging chunks, unless the driver takes the slice
+    /// itself.
     pub fn copy_to_slice(
         &self,
         offset: usize,
@@ -24,14 +28,19 @@ impl<T: Pod, K: Hold> Span<T, K> {
         pending(reader, move |reader, patience| reader.copy_to(target, patience))
     }
 
-    /// The element at `index`. Blocks, and moves at most the granules that it covers.
+    /// The element at `index`.
+    ///
+    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
     pub fn get(&self, index: usize) -> Result<T> {
         let mut element = [T::zeroed()];
         self.copy_to_slice(index, &mut element).wait()?;
         Ok(element[0])
     }
 
-    /// A copy of all the elements. Blocks.
+    /// A copy of all the elements.
+    ///
+    /// **Cost:** may block as [`copy_to_slice`](Self::copy_to_slice) does; one allocation on the
+    /// heap.
     #[cfg(feature = "alloc")]
     pub fn to_vec(&self) -> Result<alloc::vec::Vec<T>> {
         let mut elements = zeroed_vec(self.len)?;
@@ -48,6 +57,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
 impl<T: Pod, K: HoldMut> Span<T, K> {
     /// Copies `source` into the elements from `offset` on. The device is given `source` itself
     /// only during a [`wait`](Pending::wait), which outlasts the copy.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the range, and the copy.
     pub fn copy_from_slice(
         &mut self,
         offset: usize,
@@ -65,13 +76,17 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
         })
     }
 
-    /// Sets the element at `index`. Blocks, and moves at most the granules that it covers.
+    /// Sets the element at `index`.
+    ///
+    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
     pub fn set(&mut self, index: usize, value: T) -> Result<()> {
         self.copy_from_slice(index, &[value]).wait()
     }
 
     /// Copies all of `source` into the elements from `offset` on. If it is of another memory, the
     /// bytes go from device to device where the driver can, and otherwise through the host.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the two ranges, and the copy.
     pub fn copy_from<'a, J: Hold>(
         &'a mut self,
         offset: usize,
@@ -96,6 +111,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// [`copy_from`](Self::copy_from) on a queue, within one memory.
+    ///
+    /// **Cost:** may block as [`device_mut`](Self::device_mut) does, and on a device with no copy
+    /// engine; otherwise it returns once the work is submitted.
     pub fn copy_from_on<J: Hold>(
         &mut self,
         offset: usize,
@@ -109,6 +127,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 
     /// Copies a range to the elements from `offset` on, which may overlap it, as
     /// `slice::copy_within` does.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the two ranges, and the copy.
+    /// An overlap on the device takes several calls.
     pub fn copy_within(
         &mut self,
         range: impl RangeBounds<usize>,
@@ -126,6 +147,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// Sets every element of a range to `value`.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the range, and the fill.
     pub fn fill(
         &mut self,
         range: impl RangeBounds<usize>,
@@ -136,6 +159,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// [`fill`](Self::fill) on a queue.
+    ///
+    /// **Cost:** may block as [`device_mut`](Self::device_mut) does, and on a device with no copy
+    /// engine; otherwise it returns once the work is submitted.
     pub fn fill_on(
         &mut self,
         range: impl RangeBounds<usize>,

@@ -24,6 +24,9 @@ pub type DeviceMut<'a, T, H = Memory> = DeviceGuard<'a, T, H, true>;
 /// Submit the work that uses it to that queue while the guard lives. Dropping the guard records a
 /// fence after that work and does not wait; whatever next needs the range does. If the guard is
 /// forgotten, the next access that conflicts with it, or the buffer's free, records the fence.
+///
+/// **Cost:** never blocks and takes constant time, unless a method says otherwise. Dropping it
+/// costs what [`finish`](Self::finish) does.
 pub struct DeviceGuard<'a, T, H: Handle, const WRITES: bool> {
     handle: &'a H,
     opening: Opening,
@@ -59,22 +62,30 @@ impl Opening {
 
     #[inline]
     pub fn close<H: Handle>(&mut self, handle: &H) -> Result<Mark> {
-        if self.ticket.is_none() {
-            return Ok(Mark { queue: self.queue, value: 0 });
+        // Taken first, so that a backend that panics is not called again by the guard's drop.
+        match self.ticket.take() {
+            None => Ok(Mark { queue: self.queue, value: 0 }),
+            ticket => engine(handle).fence(self.queue, &[ticket]),
         }
-        let mark = engine(handle).fence(self.queue, core::slice::from_ref(&self.ticket));
-        self.ticket = None;
-        mark
     }
 }
 
 /// # Reading on the device
 impl<T: Pod, K: Hold> Span<T, K> {
-    /// Opens a range for work on `queue` to read. What is stale is uploaded on that queue, which
-    /// is also ordered after other queues' writes.
+    /// Opens a range for work on `queue` to read. What is stale is uploaded on that queue, or
+    /// cleaned from the cache, and the queue is ordered after other queues' writes.
     ///
-    /// Blocks only where the device cannot order its queues, the host must write zeros first, or
-    /// the buffer is [movable](crate::Options::movable) and room must be made for it or the next.
+    /// **Cost:** may block, but only where the device cannot order its queues or copies as it is
+    /// called, the buffer's table of uses is full, or the buffer is
+    /// [movable](crate::Options::movable) and room must be made for it or the next. One driver call
+    /// for each stale run, and for each other queue to follow. A range that is current takes one
+    /// spell under the lock.
+    ///
+    /// # Errors
+    /// [`Error::OtherMemory`](crate::Error::OtherMemory) for another memory's queue;
+    /// [`Error::TableFull`](crate::Error::TableFull) if the buffer has as many guards as its
+    /// storage has ranges; or [`Busy::OtherSide`](crate::Busy::OtherSide) while a host slice holds
+    /// exclusive memory.
     #[inline]
     pub fn device<'a>(
         &'a self,
@@ -84,7 +95,9 @@ impl<T: Pod, K: Hold> Span<T, K> {
         DeviceGuard::open(self.memory(), self.select(range)?, Mode::Read, queue, Patience::Block)
     }
 
-    /// [`device`](Self::device), as an operation that can be polled or tried.
+    /// [`device`](Self::device), as an operation that can be awaited, polled or tried.
+    ///
+    /// **Cost:** may block when it is waited for, as [`device`](Self::device) does.
     #[inline]
     pub fn map_device<'a>(
         &'a self,
@@ -101,6 +114,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
 impl<T: Pod, K: HoldMut> Span<T, K> {
     /// Like [`device`](Self::device), for work that may also write. It follows other queues'
     /// reads as well.
+    ///
+    /// **Cost:** may block, and fails, as [`device`](Self::device) does.
     #[inline]
     pub fn device_mut<'a>(
         &'a mut self,
@@ -113,6 +128,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 
     /// Like [`device_mut`](Self::device_mut), for a range whose old contents are not needed: see
     /// [`Contents::Discard`].
+    ///
+    /// **Cost:** may block as [`device`](Self::device) does, but uploads only partly covered
+    /// granules.
     #[inline]
     pub fn device_overwrite<'a>(
         &'a mut self,
@@ -124,7 +142,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// [`device_mut`](Self::device_mut) or [`device_overwrite`](Self::device_overwrite), as an
-    /// operation that can be polled or tried.
+    /// operation that can be awaited, polled or tried.
+    ///
+    /// **Cost:** may block when it is waited for, as [`device_mut`](Self::device_mut) does.
     #[inline]
     pub fn map_device_mut<'a>(
         &'a mut self,
@@ -192,6 +212,8 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
     }
 
     /// Closes the range as dropping does, and returns the fence or the driver's error.
+    ///
+    /// **Cost:** never blocks; at most one driver call, and one spell under the lock.
     pub fn finish(mut self) -> Result<Fence> {
         self.opening.close(self.handle).map(|mark| Fence::new(self.handle, mark))
     }

@@ -22,15 +22,25 @@ macro_rules! memory_methods {
     ($vis:vis, $H:ty, |$this:ident| $handle:expr) => {
         /// A plain buffer that reads as zeros. `extent` is a length or a shape.
         ///
-        /// With a warm pool this takes constant time, and calls no driver. Otherwise it reclaims
-        /// finished frees, obtains a region, releases idle ones, and at last blocks for pending
-        /// frees, before it says [`Error::OutOfMemory`].
+        /// **Cost:** may block, but not with a warm pool: then it takes constant time, one spell
+        /// under the lock, and no driver call. Otherwise it reclaims finished frees, obtains a
+        /// region, releases idle ones, and at last waits for pending frees. The zeros are written
+        /// when a side first looks.
+        ///
+        /// # Errors
+        /// [`Error::OutOfMemory`], with the cause and the numbers; [`Error::TooLarge`]; or
+        /// [`Error::Overflow`].
         #[inline]
         $vis fn alloc<T: Pod>(&$this, extent: impl Extent) -> Result<Buffer<T, $H>> {
             $this.alloc_with(extent, Options::plain())
         }
 
         /// Like [`alloc`](Self::alloc), with options.
+        ///
+        /// **Cost:** may block as [`alloc`](Self::alloc) does.
+        ///
+        /// # Errors
+        /// Those of `alloc`, and [`Error::NoSuchMemory`] if no heap meets the options.
         #[inline]
         $vis fn alloc_with<T: Pod>(&$this, extent: impl Extent, options: Options) -> Result<Buffer<T, $H>> {
             allocate($handle, extent.elements()?, options, None, Patience::Block)
@@ -39,6 +49,8 @@ macro_rules! memory_methods {
         /// Like [`alloc_with`](Self::alloc_with), for a buffer that `queue` will use first. It may
         /// take a freed block that the device is still using, with no driver call: the buffer
         /// inherits the fences, so its first use follows that work.
+        ///
+        /// **Cost:** may block as [`alloc`](Self::alloc) does, if no such block suits.
         $vis fn alloc_on<T: Pod>(
             &$this,
             queue: &Queue<impl Handle>,
@@ -50,8 +62,10 @@ macro_rules! memory_methods {
             allocate(handle, extent.elements()?, options, Some(queue), Patience::Block)
         }
 
-        /// Like [`alloc_with`](Self::alloc_with), but as an operation that can be polled, or tried
-        /// from an interrupt.
+        /// Like [`alloc_with`](Self::alloc_with), but as an operation that can be awaited, polled,
+        /// or tried from an interrupt.
+        ///
+        /// **Cost:** may block when it is waited for, as [`alloc`](Self::alloc) does.
         $vis fn request<T: Pod>(
             &$this,
             extent: impl Extent,
@@ -60,12 +74,16 @@ macro_rules! memory_methods {
             pending(extent.elements(), move |&mut len, patience| allocate($handle, len, options, None, patience))
         }
 
-        /// A plain, dense tensor that reads as zeros. It is allocated as by [`alloc`](Self::alloc).
+        /// A plain, dense tensor that reads as zeros.
+        ///
+        /// **Cost:** may block as [`alloc`](Self::alloc) does.
         $vis fn tensor<T: Pod>(&$this, shape: impl Extent) -> Result<Tensor<T, $H>> {
             $this.tensor_with(shape, Options::plain())
         }
 
         /// Like [`tensor`](Self::tensor), with options.
+        ///
+        /// **Cost:** may block as [`alloc`](Self::alloc) does.
         $vis fn tensor_with<T: Pod>(&$this, shape: impl Extent, options: Options) -> Result<Tensor<T, $H>> {
             let shape = shape.shape()?;
             shape.check_bytes(size_of::<T>())?;
@@ -73,46 +91,66 @@ macro_rules! memory_methods {
         }
 
         /// Opens a queue.
+        ///
+        /// **Cost:** may block in the driver, which makes a stream or a command queue.
+        ///
+        /// # Errors
+        /// [`Error::TableFull`] if the storage has no room for another, or the driver's error.
         $vis fn queue(&$this) -> Result<Queue<$H>> {
             Queue::open($handle, None)
         }
 
         /// Makes a queue of the program's own stream or command queue. Each backend says which
         /// type it takes.
+        ///
+        /// **Cost:** may block in the driver; a few calls.
         $vis fn adopt_queue(&$this, native: &dyn Any) -> Result<Queue<$H>> {
             Queue::open($handle, Some(native))
         }
 
         /// The moment when `fence` is complete.
+        ///
+        /// **Cost:** may block when it is waited for. A fence that is known to be complete calls no
+        /// driver.
         $vis fn reached(&$this, fence: Fence) -> Pending<impl Operation<Output = ()>> {
             let handle = $handle;
             pending(fence.mark_in(&handle), move |&mut mark, patience| engine(&handle).reach(mark, patience))
         }
 
         /// The moment when no queue has work left on this memory's buffers.
+        ///
+        /// **Cost:** may block when it is waited for, on each queue in turn.
         $vis fn finish(&$this) -> Pending<impl Operation<Output = ()>> {
             pending(Ok(($handle, None)), |(handle, awaited), patience| engine(handle).finish_all(Until::Idle, awaited, patience))
         }
 
-        /// Polls the queues, and makes the pending frees that have finished reusable. Dedicated
-        /// regions and imports among them are released, which may block in the driver. Allocation
-        /// does all this when it needs to.
+        /// Makes the pending frees that have finished reusable. Allocation does this when it needs
+        /// to.
+        ///
+        /// **Cost:** may block in the driver, to release dedicated regions and imports. A poll for
+        /// each busy queue, and a spell under the lock for each pending free.
         $vis fn reclaim(&$this) -> Result<()> {
             engine(&$handle).tidy()
         }
 
-        /// Reclaims, then gives every idle region back to the driver, which may block. Returns the
-        /// bytes given back.
+        /// Reclaims, then gives every idle region back to the driver. Returns the bytes given back.
+        ///
+        /// **Cost:** may block in the driver, once for each region.
         $vis fn trim(&$this) -> Result<u64> {
             engine(&$handle).trim()
         }
 
-        /// Moves idle [movable](Options::movable) buffers towards the start of their heaps, so that the
-        /// free memory joins up and [`trim`](Self::trim) finds idle regions. It copies at most
+        /// Moves idle [movable](Options::movable) buffers towards the start of their heaps, so that
+        /// the free memory joins up and [`trim`](Self::trim) finds idle regions. It copies at most
         /// `bytes`, or one granule if that is more, and gives how many it copied. A buffer that is
         /// larger goes over several calls, or finishes its move when it is next used.
         ///
-        /// It waits only for its own copies, and leaves alone buffers with work in flight.
+        /// **Cost:** may block when it is waited for, but only for its own copies: it leaves alone
+        /// buffers with work in flight. Choosing each buffer scans them all under the lock.
+        ///
+        /// # Errors
+        /// [`Error::Invalid`] on [`Fixed`](crate::Fixed) storage that is not
+        /// [`Movable`](crate::Movable).
         $vis fn compact(&$this, bytes: u64) -> Pending<impl Operation<Output = u64>> {
             pending(Ok(($handle, 0)), move |(handle, moved), patience| {
                 engine(handle).compact(bytes, moved, patience).map(|()| *moved)
@@ -120,46 +158,80 @@ macro_rules! memory_methods {
         }
 
         /// Changes the device's budget. If more than that is held, it trims, compacts and evicts
-        /// until it is not or nothing more can go, which blocks. Buffers that are not movable stay,
-        /// and allocations fail while they exceed the budget.
+        /// until it is not or nothing more can go. Buffers that are not movable stay, and
+        /// allocations fail while they exceed the budget.
+        ///
+        /// **Cost:** may block for all of that. Raising the budget takes a few spells under the
+        /// lock.
+        ///
+        /// # Errors
+        /// [`Error::Invalid`] on [`Fixed`](crate::Fixed) storage that is not
+        /// [`Movable`](crate::Movable).
         $vis fn set_budget(&$this, bytes: u64) -> Result<()> {
             engine(&$handle).set_budget(bytes)
         }
 
         /// Sets the handler that is told when utilization crosses the threshold, and before an
         /// allocation fails. `None` removes it.
-        $vis fn on_pressure(&$this, handler: Option<PressureHandler>) -> Result<()> {
+        ///
+        /// **Cost:** may block if the handler does, since it is told at once of pressure that there
+        /// already is. With a handler, each allocation and free takes one more spell under the
+        /// lock.
+        ///
+        /// # Errors
+        /// [`Error::Invalid`] on [`Fixed`](crate::Fixed) storage that is not
+        /// [`Movable`](crate::Movable).
+        $vis fn set_pressure_handler(&$this, handler: Option<PressureHandler>) -> Result<()> {
             engine(&$handle).set_pressure_handler(handler)
         }
 
         /// States the order in which the device will use movable buffers, from now on and over and
         /// over, so that it need not be learnt. If it proves wrong it is dropped, and learning goes on.
+        ///
+        /// **Cost:** never blocks; two spells under the lock for each buffer.
+        ///
+        /// # Errors
+        /// If the order is longer than the storage's history, or names a buffer that is freed or
+        /// another memory's.
         $vis fn expect_order(&$this, order: &[BufferId]) -> Result<()> {
             engine(&$handle).expect_order(order)
         }
 
-        /// The figures now. Calls no driver, and takes time in proportion to the regions.
+        /// The figures now.
+        ///
+        /// **Cost:** never blocks; calls no driver, and takes time in proportion to the regions.
         $vis fn stats(&$this) -> Stats {
             engine(&$handle).stats()
         }
 
         /// Sets the peaks to the present figures.
+        ///
+        /// **Cost:** never blocks; one spell under the lock.
         $vis fn reset_peaks(&$this) {
             engine(&$handle).reset_peaks();
         }
 
         /// Sets the utilization, from 0 to 100, above which [`Stats::under_pressure`] holds. It
         /// starts at 85.
+        ///
+        /// **Cost:** may block if the pressure handler does; otherwise one spell under the lock.
+        ///
+        /// # Errors
+        /// [`Error::Invalid`] outside that range, or for NaN.
         $vis fn set_pressure_threshold(&$this, percent: f64) -> Result<()> {
             engine(&$handle).set_pressure_threshold(percent)
         }
 
         /// How many bytes the driver says are free, where it says. No allocation depends on it.
+        ///
+        /// **Cost:** may block in the driver, which it calls once.
         $vis fn driver_free_bytes(&$this) -> Option<u64> {
             engine(&$handle).backend().free_bytes()
         }
 
         /// Describes the buffer with this identity, or says [`Error::StaleHandle`].
+        ///
+        /// **Cost:** never blocks; polls each queue that has unfinished work.
         $vis fn info(&$this, id: BufferId) -> Result<Info> {
             engine(&$handle).info(id, None)
         }
@@ -167,17 +239,27 @@ macro_rules! memory_methods {
         /// Sends what the memory does from now on to `sink`, in place of any earlier one. The trace
         /// begins with the regions and buffers that exist. [`Fixed`](crate::Fixed) storage must be
         /// [`Traced`](crate::Traced) for this to succeed.
+        ///
+        /// **Cost:** may block if the sink does, and so may every call while it is recording.
+        /// Starting takes time in proportion to the buffers.
         $vis fn record(&$this, sink: impl Into<SharedSink>) -> Result<()> {
             engine(&$handle).set_sink(Some(sink.into()))
         }
 
         /// Ends the recording, if there is one, and lets go of its sink.
+        ///
+        /// **Cost:** may block if dropping the sink does, as a file may.
         $vis fn stop_recording(&$this) {
             _ = engine(&$handle).set_sink(None);
         }
 
-        /// Checks every invariant of the tables, and names the first that is broken. It holds the
-        /// lock for time in proportion to their size, so it is for tests and debugging.
+        /// Checks every invariant of the tables.
+        ///
+        /// **Cost:** never blocks, but holds the lock for time in proportion to the tables' size,
+        /// so it is for tests and debugging.
+        ///
+        /// # Errors
+        /// [`Error::Corrupt`] names the first that is broken.
         $vis fn validate(&$this) -> Result<()> {
             engine(&$handle).validate()
         }
@@ -186,20 +268,37 @@ macro_rules! memory_methods {
 
 /// A way to refer to a memory: a [`Memory`], or a `&`[`Manager`]. Code that should serve both
 /// desktops and firmware takes an `H: Handle`.
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::{Buffer, Handle, Result};
+///
+/// fn ramp<H: Handle>(memory: &H) -> Result<Buffer<u8, H>> {
+///     let mut ramp = memory.alloc(256)?;
+///     ramp.overwrite(..)?.iter_mut().zip(0..=255).for_each(|(byte, value)| *byte = value);
+///     Ok(ramp)
+/// }
+/// ```
 pub trait Handle: Backed {
     memory_methods!(, Self, |self| self.clone());
 
     /// The device's name, capacity and abilities.
+    ///
+    /// **Cost:** never blocks; constant time.
     fn device(&self) -> Device<'_> {
         engine(self).device()
     }
 
     /// The kinds of memory that the device offers.
+    ///
+    /// **Cost:** never blocks; constant time.
     fn heaps(&self) -> &[Heap] {
         engine(self).heaps()
     }
 
     /// The backend, if it is a `B`.
+    ///
+    /// **Cost:** never blocks; constant time.
     fn backend_as<B: Backend>(&self) -> Option<&B> {
         let backend: &dyn Any = engine(self).backend();
         backend.downcast_ref()
@@ -214,16 +313,22 @@ impl Memory {
     memory_methods!(pub, Self, |self| self.clone());
 
     /// The device's name, capacity and abilities.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn device(&self) -> Device<'_> {
         Handle::device(self)
     }
 
     /// The kinds of memory that the device offers.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn heaps(&self) -> &[Heap] {
         Handle::heaps(self)
     }
 
     /// The backend, if it is a `B`.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn backend_as<B: Backend>(&self) -> Option<&B> {
         Handle::backend_as(self)
     }
@@ -231,6 +336,20 @@ impl Memory {
 
 impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     memory_methods!(pub, &Self, |self| self);
+
+    /// The device's name, capacity and abilities.
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub fn device(&self) -> Device<'_> {
+        self.backend().device()
+    }
+
+    /// The kinds of memory that the device offers.
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub fn heaps(&self) -> &[Heap] {
+        self.backend().heaps()
+    }
 }
 
 #[cfg_attr(not(target_os = "none"), inline(always))]

@@ -1,19 +1,18 @@
-//! The ways in which a span holds its elements.
+//! The ways in which a [`Span`](crate::Span) or a [`Shaped`](crate::Shaped) holds its elements.
 
 use super::Handle;
 use crate::memory::{Allocate, RecordId, engine};
 
-/// Not exported, so that nothing else is a [`Hold`].
-pub trait Sealed {}
+/// What seals [`Hold`].
+pub trait Sealed<H> {
+    fn handle(&self) -> &H;
+}
 
 /// How a [`Span`](super::Span) holds its elements: [`Owned`], [`Shared`], [`Unique`] or
-/// [`Selected`](super::Selected).
-pub trait Hold: Sealed {
+/// [`Selected`]. A function that takes a `&Span<T, impl Hold>` serves buffers and views alike.
+pub trait Hold: Sealed<<Self as Hold>::Handle> {
     /// How it refers to its memory.
     type Handle: Handle;
-
-    /// Its memory.
-    fn handle(&self) -> &Self::Handle;
 }
 
 /// A [`Hold`] that allows writing.
@@ -34,35 +33,36 @@ pub struct Shared<'a, H>(pub(super) &'a H);
 #[derive(Debug)]
 pub struct Unique<'a, H>(pub(super) &'a H);
 
-impl<H: Handle> Sealed for Owned<H> {}
-impl<H: Handle> Sealed for Shared<'_, H> {}
-impl<H: Handle> Sealed for Unique<'_, H> {}
+/// The hold of a [`Selection`](super::Selection).
+#[derive(Debug)]
+pub struct Selected<'a, H: Handle> {
+    pub(super) handle: &'a H,
+    pub(super) copy: Option<Owned<H>>,
+}
+
+macro_rules! holds {
+    ($($Hold:ty: |$this:ident| $handle:expr;)*) => {$(
+        impl<H: Handle> Hold for $Hold {
+            type Handle = H;
+        }
+
+        impl<H: Handle> Sealed<H> for $Hold {
+            fn handle(&$this) -> &H {
+                $handle
+            }
+        }
+    )*};
+}
+
+holds! {
+    Owned<H>: |self| &self.handle;
+    Shared<'_, H>: |self| self.0;
+    Unique<'_, H>: |self| self.0;
+    Selected<'_, H>: |self| self.handle;
+}
+
 impl<H: Handle> HoldMut for Owned<H> {}
 impl<H: Handle> HoldMut for Unique<'_, H> {}
-
-impl<H: Handle> Hold for Owned<H> {
-    type Handle = H;
-
-    fn handle(&self) -> &H {
-        &self.handle
-    }
-}
-
-impl<H: Handle> Hold for Shared<'_, H> {
-    type Handle = H;
-
-    fn handle(&self) -> &H {
-        self.0
-    }
-}
-
-impl<H: Handle> Hold for Unique<'_, H> {
-    type Handle = H;
-
-    fn handle(&self) -> &H {
-        self.0
-    }
-}
 
 impl<H: Handle> Drop for Owned<H> {
     #[inline]

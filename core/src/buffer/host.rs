@@ -30,13 +30,23 @@ pub struct HostMut<'a, T, H: Handle = Memory> {
 
 /// # Reading on the host
 impl<T: Pod, K: Hold> Span<T, K> {
-    /// A slice of a range. Blocks for the device's writes to it, and downloads what is stale.
+    /// A slice of a range, with its latest contents.
+    ///
+    /// **Cost:** may block for the device's writes to the range, and while what is stale is
+    /// downloaded or invalidated. A mirrored buffer's first slice allocates its host half. A range
+    /// that is current and idle takes one spell under the lock, and no driver call.
+    ///
+    /// # Errors
+    /// [`Error::DeviceOnly`]; [`Error::OutOfMemory`] if there is no room for the host half; or
+    /// [`Busy::OtherSide`](crate::Busy::OtherSide) while a device guard holds exclusive memory.
     #[inline]
     pub fn read(&self, range: impl RangeBounds<usize>) -> Result<HostRef<'_, T, K::Handle>> {
         HostRef::new(self.memory(), self.select(range)?, Mode::Read, Patience::Block)
     }
 
-    /// [`read`](Self::read), as an operation that can be polled or tried.
+    /// [`read`](Self::read), as an operation that can be awaited, polled or tried.
+    ///
+    /// **Cost:** may block when it is waited for, as [`read`](Self::read) does.
     #[inline]
     pub fn map(
         &self,
@@ -50,8 +60,10 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
 /// # Writing on the host
 impl<T: Pod, K: HoldMut> Span<T, K> {
-    /// A slice of a range, to read and write. Blocks for the device's work on it, and downloads
-    /// what is stale.
+    /// A slice of a range, to read and write. All of the range counts as written.
+    ///
+    /// **Cost:** may block, and fails, as [`read`](Self::read) does; it waits for the device's
+    /// reads too.
     #[inline]
     pub fn write(&mut self, range: impl RangeBounds<usize>) -> Result<HostMut<'_, T, K::Handle>> {
         let selected = self.select_mut(range)?;
@@ -60,6 +72,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 
     /// Like [`write`](Self::write), for a range whose old contents are not needed: see
     /// [`Contents::Discard`].
+    ///
+    /// **Cost:** may block for the device's work on the range, but downloads only partly covered
+    /// granules.
     #[inline]
     pub fn overwrite(
         &mut self,
@@ -70,7 +85,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// [`write`](Self::write) or [`overwrite`](Self::overwrite), as an operation that can be
-    /// polled or tried.
+    /// awaited, polled or tried.
+    ///
+    /// **Cost:** may block when it is waited for, as [`write`](Self::write) does.
     #[inline]
     pub fn map_mut(
         &mut self,
@@ -155,6 +172,24 @@ impl<T: Pod, H: Handle> DerefMut for HostMut<'_, T, H> {
         // SAFETY: as for `HostRef`; here all device work on the elements had finished, and the
         // span's borrow is unique. Other parts of a split share no granule with them.
         unsafe { self.elements.elements().as_mut() }
+    }
+}
+
+impl<T: Pod, H: Handle> AsRef<[T]> for HostRef<'_, T, H> {
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T: Pod, H: Handle> AsRef<[T]> for HostMut<'_, T, H> {
+    fn as_ref(&self) -> &[T] {
+        self
+    }
+}
+
+impl<T: Pod, H: Handle> AsMut<[T]> for HostMut<'_, T, H> {
+    fn as_mut(&mut self) -> &mut [T] {
+        self
     }
 }
 

@@ -54,9 +54,16 @@ impl<V> core::error::Error for Refused<V> {}
 ///
 /// If the buffer is dropped instead, its owner is dropped after the last fence: by the next
 /// allocation, import or [`reclaim`](Handle::reclaim) that finds it finished. An owner has at most
-/// 32 bytes, so box a larger one. These calls block.
+/// 32 bytes, so box a larger one.
 impl<T: Pod, H: Handle> Buffer<T, H> {
     /// Pins the elements of a `Vec`, a `Box` or a `&'static mut` slice, with their contents.
+    ///
+    /// **Cost:** may block in the driver, which registers the pages. A bounce allocates, and copies
+    /// them all.
+    ///
+    /// # Errors
+    /// The owner comes back if the driver refuses, there is no room for a bounce, or the storage's
+    /// table of regions is full.
     pub fn pin<O>(memory: &H, owner: O) -> Result<Self, Refused<O>>
     where
         O: StableDeref + DerefMut<Target = [T]> + Send + 'static,
@@ -74,6 +81,13 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     /// after device work that is still writing it; without one, the host is taken to have written
     /// last.
     ///
+    /// **Cost:** may block in the driver, and for `ready` if the memory is bounced, which also
+    /// allocates and copies it all.
+    ///
+    /// # Errors
+    /// The owner comes back as from [`pin`](Self::pin), or if the memory's size or start does not
+    /// suit `T`.
+    ///
     /// # Safety
     ///
     /// `foreign` is true, and any device address or handle is of this memory's device. The memory
@@ -89,8 +103,12 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         unsafe { Self::import_erased(memory, &foreign, Owner::new(owner), ready) }
     }
 
-    /// Waits for the device, leaves the latest contents in the foreign memory, and returns its
-    /// owner. Fails on a part of a split, or if `O` is not the owner's type.
+    /// Leaves the latest contents in the foreign memory, and returns its owner.
+    ///
+    /// **Cost:** may block for the device's work, for the copy back of a bounce, and in the driver.
+    ///
+    /// # Errors
+    /// The buffer comes back if it is a part of a split, or `O` is not the owner's type.
     pub fn hand_back<O: 'static>(self) -> Result<O, Refused<Self>> {
         let detached = self.restore(TypeId::of::<O>()).and_then(|()| {
             let owner = engine(self.memory()).detach_import(self.window.record);

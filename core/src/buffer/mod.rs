@@ -22,7 +22,7 @@ use bytemuck::Pod;
 pub use device::{DeviceGuard, DeviceMut, DeviceRef};
 pub use dma::{DmaGuard, DmaSource, DmaTarget};
 pub use handle::Handle;
-pub use hold::{Hold, HoldMut, Owned, Shared, Unique};
+pub use hold::{Hold, HoldMut, Owned, Selected, Shared, Unique};
 pub use host::{HostMut, HostRef};
 pub use import::Refused;
 pub(crate) use pending::pending;
@@ -30,8 +30,7 @@ pub use pending::{Operation, Pending};
 pub use queue::{Fence, Queue};
 pub use ring::{ReceiveRing, Ring, TransmitRing};
 pub use tensor::{
-    HostTensor, HostTensorMut, HostTensorRef, Selected, Selection, Shaped, Tensor, TensorView,
-    TensorViewMut,
+    HostTensor, HostTensorMut, HostTensorRef, Selection, Shaped, Tensor, TensorView, TensorViewMut,
 };
 
 use crate::coherence::Mode;
@@ -53,8 +52,32 @@ pub type ViewMut<'a, T, H = Memory> = Span<T, Unique<'a, H>>;
 
 /// What a [`Buffer`], a [`View`] and a [`ViewMut`] all are: elements of `T`, held in the way `K`.
 ///
-/// Ranges and offsets count elements from the start of the span. A call that blocks says so; most
-/// have a form that returns a [`Pending`] instead.
+/// | To | Call |
+/// |---|---|
+/// | borrow a range on the host | [`read`](Self::read), [`write`](Self::write), [`overwrite`](Self::overwrite) |
+/// | lend one to a kernel or to DMA | [`device`](Self::device), [`device_mut`](Self::device_mut), [`device_overwrite`](Self::device_overwrite) |
+/// | do either without blocking | [`map`](Self::map), [`map_mut`](Self::map_mut), [`map_device`](Self::map_device), [`map_device_mut`](Self::map_device_mut) |
+/// | copy or fill | [`copy_from_slice`](Self::copy_from_slice), [`copy_to_slice`](Self::copy_to_slice), [`copy_from`](Self::copy_from), [`fill`](Self::fill) |
+/// | take a part, or change the type | [`slice`](Self::slice), [`split_at_mut`](Self::split_at_mut), [`split_off`](Self::split_off), [`cast`](Self::cast) |
+///
+/// Ranges and offsets count elements from the start of the span. Any call that takes one says
+/// [`Error::OutOfRange`] if it is reversed or passes the end, and any that reaches the device may
+/// say [`Error::Backend`].
+///
+/// **Cost:** never blocks and takes constant time, unless a method says otherwise.
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::{Buffer, Queue, Result};
+///
+/// fn brighten(frame: &mut Buffer<u8>, queue: &Queue) -> Result<u8> {
+///     frame.write(..64)?.fill(7);
+///     let guard = frame.device_mut(.., queue)?; // uploads those bytes, if there are two copies
+///     // Launch a kernel on `guard.address()` here.
+///     drop(guard); // records a fence
+///     Ok(frame.read(..1)?[0]) // waits for the kernel
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Span<T, K> {
     hold: K,
@@ -65,6 +88,8 @@ pub struct Span<T, K> {
 
 /// Whether a write needs what was there before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Contents {
     /// The old contents are brought to the writing side first.
     Keep,
@@ -110,17 +135,22 @@ impl<T: Pod, K: Hold> Span<T, K> {
     }
 
     /// The buffer's identity.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
     pub fn id(&self) -> BufferId {
         engine(self.memory()).id(self.window.record)
     }
 
-    /// What the buffer got, and where this span's contents are. Polls the queues; never waits.
+    /// What the buffer got, and where this span's contents are.
+    ///
+    /// **Cost:** never blocks; polls each queue that has unfinished work.
     pub fn info(&self) -> Result<Info> {
         engine(self.memory()).info(self.id(), Some(&self.window))
     }
 
-    /// Names the buffer in the trace that its memory is recording. If it is not, this does nothing,
-    /// and `text` is not formatted.
+    /// Names the buffer in the trace that its memory is recording, if it is.
+    ///
+    /// **Cost:** may block if the sink does. If nothing is being recorded, `text` is not formatted.
     pub fn label(&self, text: impl fmt::Display) {
         engine(self.memory()).label(self.window.record, &text);
     }

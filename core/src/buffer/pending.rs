@@ -8,19 +8,23 @@ use crate::memory::Patience;
 use crate::{Busy, Error, Result};
 
 /// The work behind a [`Pending`]. Only this crate implements it.
-pub trait Operation {
+pub trait Operation: Advance<<Self as Operation>::Output> {
     /// What it gives when it is done.
     type Output;
+}
 
-    #[doc(hidden)]
-    fn advance(&mut self, patience: Patience) -> Result<Self::Output>;
+/// What seals [`Operation`].
+pub trait Advance<R> {
+    fn advance(&mut self, patience: Patience) -> Result<R>;
 }
 
 struct Steps<F>(F);
 
 impl<R, F: FnMut(Patience) -> Result<R>> Operation for Steps<F> {
     type Output = R;
+}
 
+impl<R, F: FnMut(Patience) -> Result<R>> Advance<R> for Steps<F> {
     #[inline]
     fn advance(&mut self, patience: Patience) -> Result<R> {
         (self.0)(patience)
@@ -35,8 +39,10 @@ pub enum Either<A, B> {
 
 impl<A: Operation, B: Operation<Output = A::Output>> Operation for Either<A, B> {
     type Output = A::Output;
+}
 
-    fn advance(&mut self, patience: Patience) -> Result<A::Output> {
+impl<R, A: Advance<R>, B: Advance<R>> Advance<R> for Either<A, B> {
+    fn advance(&mut self, patience: Patience) -> Result<R> {
         match self {
             Self::Left(operation) => operation.advance(patience),
             Self::Right(operation) => operation.advance(patience),
@@ -65,13 +71,18 @@ pub fn pending<S, R>(
 }
 
 impl<O: Operation> Pending<O> {
-    /// Blocks until the operation is done.
+    /// Drives the operation until it is done.
+    ///
+    /// **Cost:** may block for the device, and in the driver for a region.
     #[inline]
     pub fn wait(mut self) -> Result<O::Output> {
         self.advance(Patience::Block)
     }
 
     /// Does all that can be done without waiting. After `Ready`, polling again is an error.
+    ///
+    /// **Cost:** may block in the driver for a region, but never waits for the device's work. It
+    /// runs the host's share, such as a `memcpy`.
     pub fn poll(&mut self) -> Poll<Result<O::Output>> {
         self.poll_for(None)
     }
@@ -100,8 +111,10 @@ impl<O: Operation> Pending<O> {
         }
     }
 
-    /// Finishes the operation now or says [`Error::Busy`]. It neither waits nor asks the driver
-    /// for a region, so an interrupt may call it. After `Busy` it is safe to try again.
+    /// Finishes the operation now or says [`Error::Busy`], after which it is safe to try again.
+    ///
+    /// **Cost:** never blocks, and asks the driver for no region, so an interrupt may call it. It
+    /// runs the host's share, such as a `memcpy`.
     #[inline]
     pub fn try_now(mut self) -> Result<O::Output> {
         self.advance(Patience::Now)

@@ -11,6 +11,8 @@ use crate::{Error, Memory, Result};
 /// An in-order stream of device work: a CUDA stream, an OpenCL queue, a DMA channel.
 ///
 /// Dropping it does not wait, and its work goes on.
+///
+/// **Cost:** never blocks and takes constant time, unless a method says otherwise.
 #[derive(Debug)]
 pub struct Queue<H: Handle = Memory> {
     handle: H,
@@ -18,6 +20,10 @@ pub struct Queue<H: Handle = Memory> {
 }
 
 /// A point in a queue's work. It is plain data, and stays true after its queue is dropped.
+///
+/// [`Memory::reached`] waits for one, and [`Queue::follow`] orders a queue after it.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Fence {
     memory: usize,
@@ -55,19 +61,30 @@ impl<H: Handle> Queue<H> {
         self.id
     }
 
-    /// A fence after all the work submitted so far. Never waits.
+    /// A fence after all the work submitted so far.
+    ///
+    /// **Cost:** never blocks; one driver call.
     pub fn fence(&self) -> Result<Fence> {
         let mark = engine(&self.handle).fence(self.id, &[])?;
         Ok(Fence::new(&self.handle, mark))
     }
 
     /// Makes later work start after `fence`. Guards do this by themselves for the work on their
-    /// buffers. Blocks only where the device cannot order its own queues.
+    /// buffers.
+    ///
+    /// **Cost:** may block, but only where the device cannot order its own queues; a poll and one
+    /// more driver call.
+    ///
+    /// # Errors
+    /// [`Error::OtherMemory`] for another memory's fence.
     pub fn follow(&self, fence: Fence) -> Result<()> {
         engine(&self.handle).follow(self.id, fence.mark_in(&self.handle)?, Patience::Block)
     }
 
     /// The end of the work submitted before this call.
+    ///
+    /// **Cost:** may block when it is waited for, until that work ends. It records its fence at
+    /// once.
     pub fn finish(&self) -> Pending<impl Operation<Output = ()>> {
         pending(self.fence(), |fence, patience| engine(&self.handle).reach(fence.mark, patience))
     }

@@ -19,6 +19,9 @@ use crate::{Error, Result, Side};
 /// Guards do all of this by themselves; these calls choose the moment.
 impl<T: Pod, K: Hold> Span<T, K> {
     /// Makes the contents current on `side`, with every write to them finished.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier writes, and the transfer of what is
+    /// stale.
     pub fn ensure_on(&self, side: Side) -> Pending<impl Operation<Output = ()>> {
         pending(Ok(self.window), move |&mut window, patience| {
             arrive(self.memory(), window, side, patience)
@@ -27,6 +30,9 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
     /// Makes the contents current on both sides. Exclusive memory is left with the host, and a
     /// device-only buffer with the device.
+    ///
+    /// **Cost:** may block when it is waited for, as [`ensure_on`](Self::ensure_on) does for each
+    /// side.
     pub fn synchronize(&self) -> Pending<impl Operation<Output = ()>> {
         pending(Ok(false), |on_device, patience| {
             if !*on_device {
@@ -45,10 +51,12 @@ impl<T: Pod, K: Hold> Span<T, K> {
 ///
 /// A mark is refused with [`Error::WouldLoseData`] where the other side is newer, unless it says
 /// [`Contents::Discard`]; and always where a partly covered granule, or any of a maintained
-/// buffer's cache lines, was not current on the side that was written. Make a range current there before writing it.
+/// buffer's cache lines, was not current on the side that was written. Make a range current there
+/// before writing it.
 impl<T: Pod, K: HoldMut> Span<T, K> {
     /// Reports that the host has written a range through a pointer that it kept from a slice.
-    /// Blocks for any device work on it.
+    ///
+    /// **Cost:** may block for the device's work on the range. It transfers nothing.
     pub fn mark_host_dirty(
         &mut self,
         range: impl RangeBounds<usize>,
@@ -60,6 +68,8 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 
     /// Reports that work already submitted to `queue` writes a range through an address that it
     /// kept, and returns the fence after that work.
+    ///
+    /// **Cost:** may block as [`device_mut`](Self::device_mut) does; one driver call for the fence.
     pub fn mark_device_dirty(
         &mut self,
         range: impl RangeBounds<usize>,
@@ -77,6 +87,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     /// Frees the host half of a mirrored buffer, after uploading what only it holds. The next host
     /// slice makes a new one, at another address. Does nothing to other buffers, and fails on a
     /// part of a split.
+    ///
+    /// **Cost:** may block when it is waited for: for the upload, and transfers that use the half.
     pub fn release_host_half(&mut self) -> Pending<impl Operation<Output = ()>> {
         pending(Ok(unique(self.window)), |&mut window, patience| {
             let engine = engine(self.memory());

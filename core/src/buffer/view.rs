@@ -22,8 +22,13 @@ impl<T: Pod, K: Hold> Span<T, K> {
         Ok(Span::new(Shared(self.memory()), window, len))
     }
 
-    /// A view of the same bytes as another type. Its size must divide theirs, and its alignment
-    /// both their offset and the alignment that the buffer was allocated with or its heap has.
+    /// A view of the same bytes as another type.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
+    ///
+    /// # Errors
+    /// [`Error::Misaligned`] unless the type's size divides theirs, and its alignment both their
+    /// offset and the alignment that the buffer was allocated with or its heap has.
     pub fn cast<U: Pod>(&self) -> Result<View<'_, U, K::Handle>> {
         Ok(Span::new(Shared(self.memory()), self.window, self.len_as::<U>()?))
     }
@@ -59,17 +64,23 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     }
 
     /// Like [`cast`](Self::cast), for writing.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
     pub fn cast_mut<U: Pod>(&mut self) -> Result<ViewMut<'_, U, K::Handle>> {
         Ok(Span::new(Unique(self.memory()), self.window, self.len_as::<U>()?))
     }
 
-    /// Two independent views, `..mid` and `mid..`: the host can write one while the device works
-    /// on the other.
+    /// Two independent views, `..mid` and `mid..`: the host can write one while the device works on
+    /// the other.
     ///
-    /// Unless `mid` is at either end, it must fall on the [split granule](crate::Info::split_granule),
-    /// so that no cache line has two owners. It blocks while another part is submitting a
-    /// transfer, and to gather the contents on one side if the range table is full; so an
-    /// interrupt must not split.
+    /// **Cost:** may block while another part is submitting a transfer, and to gather the contents
+    /// on one side if the range table is full; so an interrupt must not split. Otherwise two spells
+    /// under the lock.
+    ///
+    /// # Errors
+    /// [`Error::Misaligned`] unless `mid` is at either end or falls on the [split
+    /// granule](crate::Info::split_granule), so that no cache line has two owners.
+    /// [`Error::TableFull`] if the buffer has as many parts as its storage has ranges.
     #[expect(clippy::type_complexity, reason = "it reads as `slice::split_at_mut` does")]
     pub fn split_at_mut(
         &mut self,
@@ -116,9 +127,10 @@ impl<T: Pod, H: Handle> ViewMut<'_, T, H> {
 
 /// # Owned parts
 impl<T: Pod, H: Handle> Buffer<T, H> {
-    /// Keeps `..mid` and returns `mid..` as a part that can go to another task or an interrupt.
-    /// The last part to be dropped frees the block. The rules are those of
-    /// [`split_at_mut`](Self::split_at_mut).
+    /// Keeps `..mid` and returns `mid..` as a part that can go to another task or an interrupt. The
+    /// last part to be dropped frees the block.
+    ///
+    /// **Cost:** may block, and fails, as [`split_at_mut`](Self::split_at_mut) does.
     pub fn split_off(&mut self, mid: usize) -> Result<Self> {
         let (left, right) = self.split_windows(mid)?;
         let Owned { handle, record } = &self.hold;
@@ -130,6 +142,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     }
 
     /// Takes back the part that follows this one. Any other buffer is returned as the error.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
     pub fn join(&mut self, next: Self) -> Result<(), Self> {
         let same_memory = is_same_memory(self.memory(), next.memory());
         let (left, right) = (self.window, next.window);

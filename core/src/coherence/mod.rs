@@ -24,6 +24,7 @@ use crate::list::List;
 /// How the host and the device share a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Sharing {
     /// One copy that both sides see: changing sides only waits.
     Coherent,

@@ -4,6 +4,15 @@ use crate::Align;
 use crate::backend::{Budget, Device};
 
 /// The settings of a memory. The defaults suit a desktop.
+///
+/// **Cost:** never blocks; every method takes constant time.
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::{Align, Config};
+///
+/// const SMALL: Config = Config::new().budget(64 << 20).granule(Align::at_least(64));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Config {
@@ -51,9 +60,8 @@ impl Config {
         self
     }
 
-    /// The unit in which stale bytes are tracked; by default 256 B, and at most 1 GiB.
-    /// Maintained memory always uses
-    /// its cache line.
+    /// The unit in which stale bytes are tracked; by default 256 B, and at most 1 GiB. Maintained
+    /// memory always uses its cache line.
     pub const fn granule(mut self, granule: Align) -> Self {
         const LARGEST: Align = Align::at_least(1 << 30);
         self.granule = if granule.bytes() < LARGEST.bytes() { granule } else { LARGEST };

@@ -36,8 +36,9 @@ impl<B: Backend, L: Lock, S: Storage> Backed for &Manager<B, L, S> {
 
 /// A memory on any backend: cheap to clone, and free to go to any thread.
 ///
-/// Buffers and queues keep their memory alive. When the last of them all goes, it waits for the
-/// device and releases its regions.
+/// `hetmem::open()` gives one on the best device present. It hands out [`Buffer`](crate::Buffer)s
+/// and [`Queue`](crate::Queue)s, which keep it alive. When the last of them all goes, that drop
+/// waits for the device and releases the regions.
 #[derive(Clone)]
 pub struct Memory(Shared);
 
@@ -62,11 +63,17 @@ impl Backed for Memory {
 #[cfg(feature = "std")]
 impl Memory {
     /// A memory on `backend`, with the default settings.
+    ///
+    /// **Cost:** never blocks; one allocation on the heap. Regions are obtained when buffers need
+    /// them.
     pub fn new(backend: impl Backend + Send + Sync) -> Self {
         Self::with_config(backend, super::Config::new())
     }
 
     /// A memory on `backend`, with tables that grow, and a lock that spins briefly and then sleeps.
+    ///
+    /// **Cost:** never blocks; one allocation on the heap. Regions are obtained when buffers need
+    /// them.
     pub fn with_config(backend: impl Backend + Send + Sync, config: super::Config) -> Self {
         Manager::<_, super::lock::BriefLock, super::Growable>::new(backend, config).into()
     }

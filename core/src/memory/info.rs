@@ -15,8 +15,11 @@ pub struct BufferId {
 }
 
 /// Where the contents of a buffer or view are.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum State {
     /// Neither side has looked at it yet.
     Untouched,

@@ -16,6 +16,8 @@ pub unsafe trait Lock {
     const UNLOCKED: Self;
 
     /// Runs `body` while holding the lock.
+    ///
+    /// **Cost:** may block while another thread or core holds the lock.
     fn with<R>(&self, body: impl FnOnce() -> R) -> R;
 }
 

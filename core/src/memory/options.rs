@@ -5,8 +5,12 @@ use crate::{Align, Error, Flags, Intent, Sharing};
 
 /// What an allocation asks for beyond its length.
 ///
+/// **Cost:** never blocks; every method takes constant time.
+///
 /// ```
-/// # use hetmem_core::{Align, Flags, Options};
+/// # use hetmem_core as hetmem;
+/// use hetmem::{Align, Flags, Options};
+///
 /// const UPLOADS: Options = Options::pinned()
 ///     .prefer(Flags::WRITE_COMBINED)
 ///     .align(Align::at_least(4096))
@@ -38,22 +42,22 @@ impl Options {
         }
     }
 
-    /// See [`Intent::Plain`].
+    /// Memory that both sides use, with one copy or two as suits the device: [`Intent::Plain`].
     pub const fn plain() -> Self {
         Self::new(Intent::Plain)
     }
 
-    /// See [`Intent::Pinned`].
+    /// Host memory that the device reaches by DMA: [`Intent::Pinned`].
     pub const fn pinned() -> Self {
         Self::new(Intent::Pinned)
     }
 
-    /// See [`Intent::Unified`].
+    /// Memory with one address on both sides: [`Intent::Unified`].
     pub const fn unified() -> Self {
         Self::new(Intent::Unified)
     }
 
-    /// See [`Intent::DeviceOnly`].
+    /// The device's own memory, which the host reaches only by copies: [`Intent::DeviceOnly`].
     pub const fn device_only() -> Self {
         Self::new(Intent::DeviceOnly)
     }

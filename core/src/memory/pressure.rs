@@ -39,12 +39,16 @@ enum Function {
 impl PressureHandler {
     /// A handler that owns what it captures. If that includes buffers, they keep their memory
     /// alive until the handler is replaced.
+    ///
+    /// **Cost:** never blocks; one allocation on the heap.
     #[cfg(all(feature = "alloc", target_has_atomic = "ptr"))]
     pub fn new(handler: impl Fn(Pressure) + Send + Sync + 'static) -> Self {
         Self(Function::Counted(alloc::sync::Arc::new(handler)))
     }
 
     /// A handler that needs no heap.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub const fn from_static(handler: &'static (dyn Fn(Pressure) + Sync)) -> Self {
         Self(Function::Static(handler))
     }

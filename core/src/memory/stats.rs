@@ -5,6 +5,8 @@ use core::fmt;
 use crate::ByteSize;
 
 /// The bytes that count against one budget. `used + pending + free == reserved`, always.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -112,6 +114,8 @@ impl Moves {
 }
 
 /// A memory's figures at one moment. It displays as the summary of [`device`](Self::device).
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -128,6 +132,8 @@ pub struct Stats {
     pub failures: u64,
     /// Allocations that needed no new region.
     pub pool_hits: u64,
+    /// Free bytes in the regions of the heap that plain buffers come from.
+    pub plain_free: u64,
     /// The largest plain buffer that can be allocated without a new region.
     pub largest_free: u64,
     /// The largest plain buffer that can be allocated, if the driver grants the rest of the budget.
@@ -138,8 +144,6 @@ pub struct Stats {
     pub moves: Moves,
     /// The utilization, in percent, above which the memory is under pressure.
     pub pressure_threshold: f64,
-    /// Free bytes in the heap that `largest_free` is of.
-    pub(super) plain_free: u64,
 }
 
 impl Stats {
@@ -155,7 +159,7 @@ impl Stats {
 
     /// The share of the free plain memory that is outside its largest block, from 0 to 1.
     pub fn fragmentation(&self) -> f64 {
-        ratio((self.plain_free - self.largest_free) as f64, self.plain_free)
+        ratio(self.plain_free.saturating_sub(self.largest_free) as f64, self.plain_free)
     }
 }
 
@@ -166,6 +170,8 @@ impl fmt::Display for Stats {
 }
 
 /// How a memory's prefetches have fared.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

@@ -119,6 +119,8 @@ impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: us
     Fixed<B, H, N, Q, R>
 {
     /// The bytes of RAM that these tables take.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub const fn bytes() -> usize {
         size_of::<Books<Built<Self, ()>>>()
     }

@@ -72,6 +72,11 @@ pub enum PoolError {
     },
     /// Something overwrote the pool's records. Safe code cannot cause this.
     Corrupt,
+    /// [`Pool::validate`](super::Pool::validate) found that something overwrote them.
+    Broken {
+        /// The first invariant that does not hold.
+        invariant: &'static str,
+    },
 }
 
 impl PoolError {
@@ -120,6 +125,7 @@ impl fmt::Display for PoolError {
                 write!(f, "the region at {start:#x} was already released, or is from another pool")
             }
             Self::Corrupt => f.write_str("the pool's records were overwritten"),
+            Self::Broken { invariant } => write!(f, "broken invariant: {invariant}"),
         }
     }
 }

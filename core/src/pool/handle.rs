@@ -8,6 +8,8 @@ use super::slot::{Index, NONE};
 ///
 /// It carries a 32-bit serial number, by which the pool tells it from a later block in the same
 /// place.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[must_use = "a block stays allocated until it is freed"]
 pub struct Block {
@@ -41,6 +43,8 @@ impl Block {
 }
 
 /// A range of addresses that was added to a pool.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Region {
     pub(super) start: u64,

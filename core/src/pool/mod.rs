@@ -4,7 +4,8 @@
 //! behind them: its records live in the caller's [`Slot`]s, out of any device's reach.
 //!
 //! ```
-//! use hetmem_core::{Pool, Slot};
+//! # use hetmem_core as hetmem;
+//! use hetmem::{Pool, Slot};
 //!
 //! let mut slots = [Slot::EMPTY; 256];
 //! let mut pool = Pool::new(&mut slots, 256)?;
@@ -13,7 +14,7 @@
 //! assert_eq!(block.start(), 0x2400_0000);
 //! pool.free(block)?;
 //! assert!(pool.free(block).is_err());
-//! # Ok::<(), hetmem_core::pool::PoolError>(())
+//! # Ok::<(), hetmem::pool::PoolError>(())
 //! ```
 //!
 //! # How blocks are placed
@@ -51,7 +52,8 @@ pub(crate) use placer::Placer;
 pub(crate) use shift::Span;
 pub use slot::{Slot, slots_needed};
 
-/// An allocator of address ranges, with its records in borrowed slots.
+/// An allocator of address ranges, with its records in borrowed slots. The [module](self) has an
+/// example, and says how blocks are placed.
 pub struct Pool<'a> {
     placer: Placer,
     slots: &'a mut [Slot],
@@ -77,7 +79,9 @@ pub struct PoolStats {
 impl<'a> Pool<'a> {
     /// A pool without regions, whose blocks start and end at multiples of `granule` bytes.
     ///
-    /// [`slots_needed`] says how many slots to give it. It clears them.
+    /// [`slots_needed`] says how many slots to give it.
+    ///
+    /// **Cost:** never blocks; time in proportion to the slots, which it clears.
     ///
     /// # Errors
     /// [`PoolError::BadAlignment`] unless `granule` is a power of two, or
@@ -100,7 +104,9 @@ impl<'a> Pool<'a> {
 
     /// Adds the addresses in `range`, with its ends trimmed inward to the granule.
     ///
-    /// No block spans two regions, even adjacent ones. Takes time linear in the number of regions.
+    /// No block spans two regions, even adjacent ones.
+    ///
+    /// **Cost:** never blocks; time in proportion to the regions.
     ///
     /// # Errors
     /// [`PoolError::EmptyRegion`], [`PoolError::Overlap`], [`PoolError::TooLarge`] or
@@ -109,7 +115,9 @@ impl<'a> Pool<'a> {
         self.placer.add_region(self.slots, range)
     }
 
-    /// Takes a wholly free region out of the pool, in time linear in the number of regions.
+    /// Takes a wholly free region out of the pool.
+    ///
+    /// **Cost:** never blocks; time in proportion to the regions.
     ///
     /// # Errors
     /// [`PoolError::RegionInUse`] or [`PoolError::StaleRegion`].
@@ -117,9 +125,11 @@ impl<'a> Pool<'a> {
         self.placer.release_region(self.slots, region)
     }
 
-    /// Allocates `size` bytes, rounded up to the granule, in constant time.
+    /// Allocates `size` bytes, rounded up to the granule.
     ///
     /// A size of zero gives an empty block at address 0 and takes nothing.
+    ///
+    /// **Cost:** never blocks; constant time.
     ///
     /// # Errors
     /// [`PoolError::OutOfBytes`], [`PoolError::Fragmented`] or [`PoolError::OutOfSlots`].
@@ -128,10 +138,12 @@ impl<'a> Pool<'a> {
         self.placer.alloc(self.slots, size, Align::ONE)
     }
 
-    /// Allocates `size` bytes at an address that is a multiple of `align`, in constant time.
+    /// Allocates `size` bytes at an address that is a multiple of `align`.
     ///
     /// The bytes skipped to reach that address stay free. A request that fits in the region just
     /// added is never refused for lack of room.
+    ///
+    /// **Cost:** never blocks; constant time for a given alignment.
     ///
     /// # Errors
     /// Those of [`alloc`](Self::alloc), [`PoolError::BadAlignment`] unless `align` is a power of
@@ -144,9 +156,11 @@ impl<'a> Pool<'a> {
         self.placer.alloc_masked(self.slots, size, to_word(align)? - 1)
     }
 
-    /// Frees `block` and merges it with its free neighbours, in constant time. Needs no slot.
+    /// Frees `block` and merges it with its free neighbours.
     ///
     /// An empty block holds nothing, so freeing it always succeeds.
+    ///
+    /// **Cost:** never blocks; constant time, and needs no slot.
     ///
     /// # Errors
     /// [`PoolError::StaleBlock`] if the block was freed before, even if its place has been
@@ -156,17 +170,21 @@ impl<'a> Pool<'a> {
         self.placer.free(self.slots, block)
     }
 
-    /// The pool's figures, in constant time.
+    /// The pool's figures.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn stats(&self) -> PoolStats {
         self.placer.stats(self.slots)
     }
 
-    /// Checks every record, in time linear in the number of slots in use.
+    /// Checks every record.
+    ///
+    /// **Cost:** never blocks; time in proportion to the slots in use.
     ///
     /// # Errors
-    /// The invariant that is broken, which means that something overwrote the pool or its slots.
-    pub fn validate(&self) -> Result<(), &'static str> {
-        self.placer.validate(self.slots)
+    /// [`PoolError::Broken`], which means that something overwrote the pool or its slots.
+    pub fn validate(&self) -> Result<(), PoolError> {
+        self.placer.validate(self.slots).map_err(|invariant| PoolError::Broken { invariant })
     }
 }
 

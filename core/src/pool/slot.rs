@@ -71,6 +71,8 @@ impl Slot {
 
 /// The number of slots with which a pool never runs out, however fragmented, while it has at most
 /// `blocks` live blocks and `regions` regions.
+///
+/// **Cost:** never blocks; constant time.
 pub const fn slots_needed(blocks: usize, regions: usize) -> usize {
     // Each block and each region has a record, and at most one free span follows each.
     blocks.saturating_add(regions).saturating_mul(2).saturating_add(1)

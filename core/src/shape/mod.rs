@@ -13,6 +13,8 @@ pub use slice::{Pick, Slice, within};
 use crate::{Error, Result};
 
 /// The lengths of up to eight axes, whose product fits in a `usize`.
+///
+/// **Cost:** never blocks; no method takes longer than a pass over the axes, or uses the heap.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shape {
     axes: [usize; Self::MAX_RANK],
@@ -25,6 +27,9 @@ impl Shape {
     pub const MAX_RANK: usize = 8;
 
     /// A shape with these lengths, outermost first. No axes make a single element.
+    ///
+    /// # Errors
+    /// If there are more than eight, or their product overflows.
     pub fn new(lengths: &[usize]) -> Result<Self> {
         let mut axes = [0; Self::MAX_RANK];
         axes.get_mut(..lengths.len())
@@ -56,6 +61,9 @@ impl Shape {
     }
 
     /// The row-major position of the element at `index`, which names every axis.
+    ///
+    /// # Errors
+    /// If `index` has too few or too many axes, or is outside one.
     pub fn position(&self, index: &[usize]) -> Result<usize> {
         Layout::dense(*self).position(index)
     }
@@ -101,6 +109,8 @@ impl fmt::Debug for Shape {
 }
 
 /// How many elements there are: a length, the lengths of axes, or a [`Shape`].
+///
+/// **Cost:** never blocks; a pass over the axes.
 pub trait Extent {
     /// The shape, or why there can be none.
     fn shape(&self) -> Result<Shape>;

@@ -65,6 +65,8 @@ impl From<usize> for Pick {
 /// | `(0..2, .., 3)` | a range, all, and an index |
 /// | `[1, 2]` | indices |
 /// | `&picks[..]` | picks chosen at run time |
+///
+/// **Cost:** never blocks; constant time for each axis.
 pub trait Slice {
     /// What is taken of each axis.
     fn picks(self) -> impl Iterator<Item = Pick>;

@@ -67,6 +67,7 @@ impl Bytes {
                 device: Pages::new(len, Start::ANYWHERE)?,
                 with_device: false,
             }),
+            _ => return None,
         })
     }
 

@@ -15,6 +15,8 @@ use crate::{Error, Result, Slice};
 /// Only the elements move, and not the gaps between them.
 impl<T: Pod, K: Hold> Shaped<T, K> {
     /// Copies the elements, in row-major order, into `target`, which has exactly as many.
+    ///
+    /// **Cost:** may block when it is waited for: for the device's writes, and the copy.
     #[inline]
     pub fn copy_to_slice(&self, target: &mut [T]) -> Pending<impl Operation<Output = ()>> {
         let fits = self.layout.shape.check_len(target.len());
@@ -30,7 +32,10 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
         .right()
     }
 
-    /// A copy of the elements, in row-major order. Blocks.
+    /// A copy of the elements, in row-major order.
+    ///
+    /// **Cost:** may block as [`copy_to_slice`](Self::copy_to_slice) does; one allocation on the
+    /// heap.
     #[cfg(feature = "alloc")]
     pub fn to_vec(&self) -> Result<alloc::vec::Vec<T>> {
         let mut elements = crate::buffer::copy::zeroed_vec(self.layout.shape.len())?;
@@ -38,8 +43,9 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
         Ok(elements)
     }
 
-    /// The element at `index`, which names every axis. Blocks, and moves at most the granules
-    /// that it covers.
+    /// The element at `index`, which names every axis.
+    ///
+    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
     pub fn element(&self, index: impl AsRef<[usize]>) -> Result<T> {
         self.span.get(self.layout.position(index.as_ref())?)
     }
@@ -52,6 +58,9 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
 /// written on that side too.
 impl<T: Pod, K: HoldMut> Shaped<T, K> {
     /// Writes `source` into a slice, which has the same shape and is of the same memory.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the two, and the copy. On the
+    /// device, a column, a crop or a 3-d block is one driver call.
     pub fn set<'a, J: Hold>(
         &'a mut self,
         slice: impl Slice,
@@ -61,6 +70,9 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
     }
 
     /// [`set`](Self::set) on a queue. It returns once the work is submitted.
+    ///
+    /// **Cost:** may block as [`Span::copy_from_on`](crate::Span::copy_from_on) does. It first
+    /// uploads all that is stale between the slice's first element and its last.
     pub fn set_on<J: Hold>(
         &mut self,
         slice: impl Slice,
@@ -72,6 +84,8 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
     }
 
     /// Copies `source`, in row-major order, into the elements, of which there are exactly as many.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the elements, and the copy.
     #[inline]
     pub fn copy_from_slice(&mut self, source: &[T]) -> Pending<impl Operation<Output = ()>> {
         let fits = self.layout.shape.check_len(source.len());
@@ -88,6 +102,8 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
     }
 
     /// Sets every element to `value`.
+    ///
+    /// **Cost:** may block when it is waited for: for earlier work on the elements, and the fill.
     pub fn fill(&mut self, value: T) -> Pending<impl Operation<Output = ()>> {
         if self.is_contiguous() {
             return self.span.fill(..self.layout.extent(), value).left();
@@ -96,6 +112,8 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
     }
 
     /// [`fill`](Self::fill) on a queue. It returns once the work is submitted.
+    ///
+    /// **Cost:** may block as [`set_on`](Self::set_on) does.
     pub fn fill_on(&mut self, value: T, queue: &Queue<impl Handle>) -> Result<()> {
         if self.is_contiguous() {
             return self.span.fill_on(..self.layout.extent(), value, queue);
@@ -104,8 +122,9 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
         self.fill_runs(value, Some(queue)).wait()
     }
 
-    /// Sets the element at `index`, which names every axis. Blocks, and moves at most the granules
-    /// that it covers.
+    /// Sets the element at `index`, which names every axis.
+    ///
+    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
     pub fn set_element(&mut self, index: impl AsRef<[usize]>, value: T) -> Result<()> {
         self.span.set(self.layout.position(index.as_ref())?, value)
     }

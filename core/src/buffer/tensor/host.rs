@@ -23,6 +23,9 @@ pub type HostTensorRef<'a, T, H = Memory> = HostTensor<HostRef<'a, T, H>, H>;
 pub type HostTensorMut<'a, T, H = Memory> = HostTensor<HostMut<'a, T, H>, H>;
 
 /// The elements of a tensor, current on the host, behind the guard `G`.
+///
+/// **Cost:** never blocks; no method takes longer than a pass over the axes, for each run that it
+/// gives.
 pub struct HostTensor<G, H: Handle> {
     guard: G,
     layout: Layout,
@@ -33,15 +36,19 @@ pub struct HostTensor<G, H: Handle> {
 
 /// # Reading on the host
 impl<T: Pod, K: Hold> Shaped<T, K> {
-    /// The elements, for the host. Blocks for the device's writes, and downloads what is stale.
+    /// The elements, for the host.
     ///
     /// Where gaps would add over an eighth to the download, the elements come without them, into a
     /// copy that lives as long as the guard. So go by the guard's strides, not the tensor's.
+    ///
+    /// **Cost:** may block for the device's writes, and while what is stale is downloaded.
     pub fn read(&self) -> Result<HostTensorRef<'_, T, K::Handle>> {
         self.map().wait()
     }
 
     /// [`read`](Self::read), as an operation that can be awaited, polled or tried.
+    ///
+    /// **Cost:** may block when it is waited for, as [`read`](Self::read) does.
     pub fn map(&self) -> Pending<impl Operation<Output = HostTensorRef<'_, T, K::Handle>>> {
         let (handle, part) = (self.span.memory(), self.whole());
         let stale = part.window.len() - usable_on(handle, part.window, Side::Host);
@@ -66,15 +73,18 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
 
 /// # Writing on the host
 impl<T: Pod, K: HoldMut> Shaped<T, K> {
-    /// The elements, to read and write in place. Blocks for the device's work on them, and
-    /// downloads what is stale, gaps included: to change a small part of a tensor on the device,
-    /// copy into it instead.
+    /// The elements, to read and write in place.
+    ///
+    /// **Cost:** may block for the device's work on them, and downloads what is stale, gaps
+    /// included: to change a small part of a tensor on the device, copy into it instead.
     pub fn write(&mut self) -> Result<HostTensorMut<'_, T, K::Handle>> {
         self.map_mut(Contents::Keep).wait()
     }
 
     /// [`write`](Self::write), as an operation that can be awaited, polled or tried. The contents
     /// are always kept if there are gaps.
+    ///
+    /// **Cost:** may block when it is waited for, as [`write`](Self::write) does.
     pub fn map_mut(
         &mut self,
         contents: Contents,

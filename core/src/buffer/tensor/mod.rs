@@ -8,7 +8,7 @@ use core::fmt;
 
 use bytemuck::Pod;
 pub use host::{HostTensor, HostTensorMut, HostTensorRef};
-pub use select::{Selected, Selection};
+pub use select::Selection;
 
 use super::{Handle, Hold, HoldMut, Owned, Refused, Shared, Span, Unique};
 use crate::memory::Window;
@@ -28,6 +28,8 @@ pub type TensorViewMut<'a, T, H = Memory> = Shaped<T, Unique<'a, H>>;
 /// [`Shape`], perhaps with gaps between its rows.
 ///
 /// A bad index or shape is an error that names the axis, and nothing is written.
+///
+/// **Cost:** never blocks and takes one pass over the axes, unless a method says otherwise.
 #[derive(Clone, Copy)]
 pub struct Shaped<T, K> {
     /// Starts with the first element, and is at least as long as the layout's extent.
@@ -37,7 +39,10 @@ pub struct Shaped<T, K> {
 
 /// # Giving a shape
 impl<T: Pod, K: Hold> Span<T, K> {
-    /// These elements as a dense tensor, which must have exactly as many.
+    /// These elements as a dense tensor.
+    ///
+    /// # Errors
+    /// The span comes back unless the shape has exactly as many elements.
     pub fn shaped(self, shape: impl Extent) -> Result<Shaped<T, K>, Refused<Self>> {
         let layout = shape
             .shape()
@@ -47,6 +52,10 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
     /// These elements as a tensor whose rows are padded, as a camera's are: each index of the axis
     /// `rows` starts `pitch` bytes after the last. The last row needs no padding.
+    ///
+    /// # Errors
+    /// The span comes back if it is too short, or the pitch is less than a row or not a multiple of
+    /// the element's size.
     pub fn pitched(
         self,
         shape: impl Extent,

@@ -6,8 +6,8 @@ use bytemuck::Pod;
 
 use super::{Part, Shaped};
 use crate::buffer::handle::allocate;
-use crate::buffer::hold::Sealed;
-use crate::buffer::{Handle, Hold, Operation, Owned, Pending, pending, unique};
+
+use crate::buffer::{Handle, Hold, Operation, Owned, Pending, Selected, pending, unique};
 use crate::memory::transfer::{Source, Strided, Target};
 use crate::memory::{Inspect, Patience, Window, engine};
 use crate::shape::{Layout, Runs};
@@ -15,23 +15,6 @@ use crate::{Intent, Memory, Options, Result, Slice};
 
 /// A contiguous slice of a tensor: a view of it, or a copy. Its methods are those of [`Shaped`].
 pub type Selection<'a, T, H = Memory> = Shaped<T, Selected<'a, H>>;
-
-/// The hold of a [`Selection`].
-#[derive(Debug)]
-pub struct Selected<'a, H: Handle> {
-    handle: &'a H,
-    copy: Option<Owned<H>>,
-}
-
-impl<H: Handle> Sealed for Selected<'_, H> {}
-
-impl<H: Handle> Hold for Selected<'_, H> {
-    type Handle = H;
-
-    fn handle(&self) -> &H {
-        self.handle
-    }
-}
 
 impl<T: Pod, H: Handle> Selection<'_, T, H> {
     /// Whether it is the tensor's own elements, and not a copy.
@@ -44,6 +27,9 @@ impl<T: Pod, H: Handle> Selection<'_, T, H> {
 impl<T: Pod, K: Hold> Shaped<T, K> {
     /// A slice with no gaps. It is a view if the elements are contiguous. Otherwise they are
     /// copied into a new buffer, on the side that holds them.
+    ///
+    /// **Cost:** may block when it is waited for, but only if it copies: for the allocation,
+    /// earlier writes and the copy.
     pub fn get(
         &self,
         slice: impl Slice,

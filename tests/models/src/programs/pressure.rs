@@ -74,7 +74,7 @@ impl<H: Handle + 'static> World<'_, H> {
     }
 
     pub fn set_handler(&mut self, ballast: Option<u8>) {
-        let removed = self.memories[0].on_pressure(None);
+        let removed = self.memories[0].set_pressure_handler(None);
         ensure!(removed.is_ok() == self.erased.is_some(), "a handler's removal gave {removed:?}");
         self.watch = None;
         let (Some(memory), Some(count)) = (&self.erased, ballast) else { return };
@@ -92,7 +92,7 @@ impl<H: Handle + 'static> World<'_, H> {
                 drop(buffer);
             }
         });
-        ensure!(memory.on_pressure(Some(handler)).is_ok(), "a handler was refused");
+        ensure!(memory.set_pressure_handler(Some(handler)).is_ok(), "a handler was refused");
         self.watch = Some(watch);
         self.check_handler_heard(None);
     }

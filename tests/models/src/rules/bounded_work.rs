@@ -56,11 +56,11 @@ fn a_label_and_the_drop_of_a_sink_or_a_handler_may_use_the_memory() -> Result<()
     let meddler = Meddler::new(&memory);
     let (sinks, handlers) = (meddler.on_drop(), meddler.on_drop());
     memory.record(Arc::new(move |_: &Event| _ = &sinks))?;
-    memory.on_pressure(Some(PressureHandler::new(move |_| _ = &handlers)))?;
+    memory.set_pressure_handler(Some(PressureHandler::new(move |_| _ = &handlers)))?;
 
     memory.alloc::<u8>(1)?.label(&meddler);
     memory.stop_recording();
-    memory.on_pressure(None)?;
+    memory.set_pressure_handler(None)?;
     assert_eq!(meddler.calls.load(SeqCst), 3);
     memory.validate()
 }

@@ -127,7 +127,7 @@ fn a_panic_in_a_handler_an_owner_or_a_waker_leaves_the_memory_working() -> Resul
     super::imports::import(&sim, &memory, OnDrop(|| unwind()))?;
     assert!(unwinds(|| memory.reclaim()));
 
-    memory.on_pressure(Some(PressureHandler::new(|_| unwind())))?;
+    memory.set_pressure_handler(Some(PressureHandler::new(|_| unwind())))?;
     assert!(unwinds(|| memory.alloc::<u8>(2 << 20)));
 
     assert_eq!((buffer.to_vec()?, memory.stats().device.used), (vec![1; 512], 512));

@@ -124,7 +124,7 @@ fn the_handler_hears_crossings_in_turn_and_the_last_is_true() {
             let heard = Arc::new(Mutex::new(Vec::new()));
             let log = Arc::clone(&heard);
             rig.memory.set_pressure_threshold(10.0)?;
-            rig.memory.on_pressure(Some(PressureHandler::new(move |pressure| {
+            rig.memory.set_pressure_handler(Some(PressureHandler::new(move |pressure| {
                 switch();
                 log.lock().unwrap().push(matches!(pressure, Pressure::High(_)));
             })))?;
@@ -142,7 +142,7 @@ fn no_allocation_fails_while_the_handler_has_something_to_free() {
         Rig::run(any_profile(), room_for(3), |rig| {
             let cache = (0..3).map(|_| rig.striped(1, Options::plain()));
             let cache = Mutex::new(cache.collect::<Result<Vec<_>>>()?);
-            rig.memory.on_pressure(Some(PressureHandler::new(move |pressure| {
+            rig.memory.set_pressure_handler(Some(PressureHandler::new(move |pressure| {
                 if let Pressure::Exhausted(_) = pressure {
                     let spare = cache.lock().unwrap().pop();
                     drop(spare);
@@ -150,7 +150,7 @@ fn no_allocation_fails_while_the_handler_has_something_to_free() {
             })))?;
             let mut kept = [None, None, None];
             together(&mut kept, |slot| *slot = Some(rig.zeros(1, Options::plain()).unwrap()));
-            rig.memory.on_pressure(None)
+            rig.memory.set_pressure_handler(None)
         });
     });
 }
