@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::{env, io};
 
-use crate::summary::{Outcome, Stop};
+use crate::summary::{Outcome, ensure};
 use crate::workspace::Workspace;
 
 pub struct Beside {
@@ -38,6 +38,6 @@ impl Beside {
     pub fn finish(mut self) -> Outcome {
         let status = self.child.wait()?;
         io::copy(&mut File::open(&self.log)?, &mut io::stdout())?;
-        status.success().then_some(()).ok_or_else(|| Stop::Failed("see their summary above".into()))
+        ensure(status.success(), "see their summary above")
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::process::{Run, command};
 use crate::steps::{DENY_WARNINGS, Lane, Step, step};
-use crate::summary::{Outcome, Stop};
+use crate::summary::{Outcome, Stop, ensure};
 use crate::workspace::Workspace;
 use crate::{cross, qemu, setup};
 
@@ -103,10 +103,6 @@ fn output(workspace: &Workspace) -> PathBuf {
 fn lint_setup(workspace: &Workspace) -> Outcome {
     setup::component(workspace, "rustfmt", "fmt")?;
     setup::component(workspace, "clippy", "clippy")
-}
-
-fn ensure(holds: bool, otherwise: impl Into<String>) -> Outcome {
-    holds.then_some(()).ok_or_else(|| Stop::Failed(otherwise.into()))
 }
 
 /// The firmware's console, as it stands, must give a report.

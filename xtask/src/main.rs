@@ -1,5 +1,6 @@
 //! `cargo xtask test`: sets up what is missing, then runs every check.
 
+mod api;
 mod beside;
 mod cross;
 mod firmware;
@@ -18,24 +19,30 @@ use std::process::ExitCode;
 
 use beside::Beside;
 use steps::{Lane, Step};
-use summary::Summary;
+use summary::{Outcome, Summary};
 use workspace::Workspace;
 
 const USAGE: &str = "\
 Usage: cargo xtask test [WORD]...
        cargo xtask firmware
+       cargo xtask api [--costs CRATE [TARGET]]
        cargo xtask sanitize [thread | address | miri]...
        cargo xtask fuzz [TARGET]...
        cargo xtask coverage
 
 Sets up what is missing, then runs every step, or those whose name holds a WORD.
 `firmware` runs just the steps that build firmware and run it under QEMU.
+`api` writes the listings in api/, and names the public functions that state no cost.
+With --costs it only names them, for one crate.
 `sanitize` runs the threaded tests under the sanitizers and Miri. It needs nightly Rust.
 `fuzz` runs each fuzz target for ten minutes. It needs nightly Rust and cargo-fuzz.
 `coverage` says how many of the core's lines the inputs that `fuzz` kept reach.
 A step that cannot be set up is skipped; with CI set, that is a failure.";
 
 fn main() -> ExitCode {
+    if env::var_os(api::rustdoc::STAND_IN).is_some() {
+        return api::rustdoc::stand_in();
+    }
     let arguments: Vec<String> = env::args().skip(1).collect();
     if arguments.iter().any(|word| word == "--help" || word == "-h") {
         println!("{USAGE}");
@@ -44,6 +51,7 @@ fn main() -> ExitCode {
     let result = match arguments.split_first() {
         Some((task, words)) if task == "test" => test(words),
         Some((task, [])) if task == "firmware" => test(&["firmware:".to_owned()]),
+        Some((task, words)) if task == "api" => alone(|workspace| api::run(workspace, words)),
         Some((task, words)) if task == "sanitize" => sanitize::run(words),
         Some((task, words)) if task == "fuzz" => fuzz::run(words),
         Some((task, [])) if task == "coverage" => fuzz::coverage(),
@@ -53,6 +61,12 @@ fn main() -> ExitCode {
         eprintln!("{message}");
         ExitCode::from(2)
     })
+}
+
+/// Runs a task that has no steps to sum up.
+fn alone(task: impl FnOnce(&Workspace) -> Outcome) -> Result<ExitCode, String> {
+    let outcome = Workspace::load().and_then(|workspace| task(&workspace));
+    outcome.map(|()| ExitCode::SUCCESS).map_err(|stop| stop.to_string())
 }
 
 fn test(words: &[String]) -> Result<ExitCode, String> {

@@ -2,8 +2,8 @@
 
 use crate::process::Run;
 use crate::summary::Outcome;
-use crate::workspace::Workspace;
-use crate::{cross, firmware, fuzz, oclgrind, qemu, setup};
+use crate::workspace::{Package, Workspace};
+use crate::{api, cross, firmware, fuzz, oclgrind, qemu, setup};
 
 /// Bare-metal targets, with the features to check on each. Each has its own cache maintenance.
 const BARE_METAL: [(&str, &str); 5] = [
@@ -18,7 +18,7 @@ const BARE_METAL: [(&str, &str); 5] = [
 const CUDARC_VERSIONS: [&str; 3] = ["cuda-11040", "cuda-12040", "cuda-13040"];
 
 /// The target on which the Metal backend is checked.
-const APPLE: &str = "aarch64-apple-darwin";
+pub const APPLE: &str = "aarch64-apple-darwin";
 
 pub const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
@@ -61,7 +61,8 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         step("clippy: workspace", clippy),
         step("clippy: hetmem, no features", |w| facade(w, "")),
     ]);
-    for feature in workspace.facade_features.clone() {
+    let facade_crate = workspace.libraries().filter(|package| package.name == "hetmem");
+    for feature in facade_crate.flat_map(|package| package.features.keys().cloned()) {
         let name = format!("clippy: hetmem +{feature}");
         steps.push(step(name, move |w| facade(w, &feature)));
     }
@@ -75,6 +76,9 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
     steps.extend([
         step(format!("clippy: {APPLE}"), apple).in_lane(Lane::Cross),
         step("clippy: fuzz targets", fuzz::lint).in_lane(Lane::Cross),
+    ]);
+    steps.extend(api::steps());
+    steps.extend([
         step("docs", docs),
         step("tests", tests),
         step("OpenCL under Oclgrind", oclgrind::run),
@@ -140,7 +144,8 @@ fn apple(workspace: &Workspace) -> Outcome {
 
 fn docs(workspace: &Workspace) -> Outcome {
     workspace
-        .cargo("doc --workspace --all-features --no-deps")
+        .cargo("doc --lib --all-features --no-deps")
+        .args(workspace.libraries().map(Package::flag))
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()
 }

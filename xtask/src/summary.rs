@@ -14,6 +14,10 @@ pub enum Stop {
 
 pub type Outcome<T = ()> = Result<T, Stop>;
 
+pub fn ensure(holds: bool, otherwise: impl Into<String>) -> Outcome {
+    holds.then_some(()).ok_or_else(|| Stop::Failed(otherwise.into()))
+}
+
 impl<E: std::error::Error> From<E> for Stop {
     fn from(error: E) -> Self {
         Self::Failed(error.to_string())

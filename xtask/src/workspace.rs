@@ -1,5 +1,6 @@
 //! What cargo knows about the workspace.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -14,32 +15,63 @@ pub struct Workspace {
     pub target: PathBuf,
     /// A folder under `target` for what is fetched instead of installed.
     pub tools: PathBuf,
-    /// The features of the `hetmem` crate.
-    pub facade_features: Vec<String>,
+    /// The packages that are published.
+    pub published: Vec<Package>,
+}
+
+pub struct Package {
+    pub name: String,
+    pub is_library: bool,
+    /// Each feature, with what it turns on.
+    pub features: BTreeMap<String, Vec<String>>,
+}
+
+impl Package {
+    fn from_metadata(package: &Value) -> Option<Self> {
+        let mut targets = package["targets"].as_array()?.iter();
+        Some(Self {
+            name: package["name"].as_str()?.into(),
+            is_library: package["name"] != "hetmem-cli"
+                && targets.any(|target| target["kind"][0] == "lib"),
+            features: serde_json::from_value(package["features"].clone()).ok()?,
+        })
+    }
+
+    /// The argument that has cargo choose it.
+    pub fn flag(&self) -> String {
+        format!("--package={}", self.name)
+    }
 }
 
 impl Workspace {
     /// The variable that names [`tools`](Self::tools), for a process with another build folder.
     pub const TOOLS: &str = "HETMEM_TOOLS";
+
     pub fn load() -> Outcome<Self> {
         let json = command("cargo metadata --no-deps --format-version 1").read()?;
         let metadata = serde_json::from_str(&json).ok();
-        metadata.as_ref().and_then(Self::from_metadata).ok_or_else(|| {
-            Stop::Failed("`cargo metadata` does not describe the package hetmem".into())
-        })
+        metadata
+            .as_ref()
+            .and_then(Self::from_metadata)
+            .ok_or_else(|| Stop::Failed("`cargo metadata` does not describe the workspace".into()))
     }
 
     fn from_metadata(metadata: &Value) -> Option<Self> {
-        let mut packages = metadata["packages"].as_array()?.iter();
-        let facade = packages.find(|package| package["name"] == "hetmem")?;
+        let packages = metadata["packages"].as_array()?.iter();
+        let published = packages.filter(|package| package["publish"].is_null());
         let target = PathBuf::from(metadata["target_directory"].as_str()?);
         Some(Self {
             root: metadata["workspace_root"].as_str()?.into(),
             tools: std::env::var_os(Self::TOOLS)
                 .map_or_else(|| target.join("tools"), PathBuf::from),
             target,
-            facade_features: facade["features"].as_object()?.keys().cloned().collect(),
+            published: published.map(Package::from_metadata).collect::<Option<_>>()?,
         })
+    }
+
+    /// The published packages that have a library.
+    pub fn libraries(&self) -> impl Iterator<Item = &Package> {
+        self.published.iter().filter(|package| package.is_library)
     }
 
     /// Cargo with these arguments, in the workspace's root.
