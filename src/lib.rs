@@ -1,12 +1,49 @@
 //! Pooled, coherent buffers for memory that a CPU shares with a GPU, an NPU or a DMA engine.
 //!
-//! A [`Memory`] gives out [`Buffer`]s and [`Queue`]s. The host borrows a range of a buffer as a
-//! slice, and the device borrows one as a [`DeviceGuard`]; each borrow first does whatever this
-//! device needs for the bytes to be current: a copy, cache maintenance, or only a wait. The methods
-//! of buffers and views are those of [`Span`].
+//! The host borrows a range of a buffer as a slice, and the device borrows one as a guard. Each
+//! borrow first does whatever this device needs for the bytes to be current: a copy, cache
+//! maintenance, or only a wait.
 //!
-//! Firmware keeps a [`Manager`] in a `static` instead, and makes the same calls. The address
-//! [`Pool`] underneath also stands alone.
+//! ```
+//! let memory = hetmem::open()?;
+//! let queue = memory.queue()?;
+//! let mut samples = memory.alloc::<f32>(1024)?;
+//! samples.write(..)?.fill(0.5);
+//!
+//! let guard = samples.device_mut(.., &queue)?;
+//! // Launch a kernel on the guard here.
+//! drop(guard);
+//!
+//! assert_eq!(samples.read(..2)?[..], [0.5, 0.5]);
+//! # Ok::<(), hetmem::Error>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | For | See |
+//! |---|---|
+//! | a device, its budget and statistics | [`Memory`], [`Config`], [`Stats`] |
+//! | buffers and views | [`Span`], which has the methods of [`Buffer`] and [`View`]; [`Options`] |
+//! | kernels and DMA | [`Queue`], [`DeviceGuard`], [`Fence`] |
+//! | polling and `.await` | [`Pending`] |
+//! | shapes and pitched frames | [`Shaped`], which has the methods of [`Tensor`] |
+//! | firmware | [`Manager`], [`Fixed`], [`Lock`], [`DmaGuard`], [`Ring`] |
+//! | code for both desktops and firmware | [`Handle`] |
+//! | an allocator of address ranges alone | [`pool`] |
+//! | moving bytes early | [`Prefetcher`] |
+//! | finding and planning memory use | [`trace`], [`plan`] |
+//! | another kind of device | [`backend`] |
+//!
+//! # Costs
+//!
+//! Each function, or its type, has a paragraph that says whether it can block and what it costs. To
+//! *block* is to wait for the device, to sleep, or to make a driver call that can, such as obtaining
+//! a region. A *spell under the lock* is bounded work on a memory's tables, and does not count. Nor do
+//! the program's own pressure handler and trace sink, which any allocation or drop may call.
+//!
+//! # Features
+//!
+//! There are no default features, and each only adds.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -24,8 +61,14 @@
 
 #[cfg(feature = "std")]
 pub use hetmem_backends::*;
+#[doc(no_inline)]
+pub use hetmem_core::bytemuck;
+#[cfg(feature = "ndarray")]
+#[doc(no_inline)]
+pub use hetmem_core::ndarray;
 pub use hetmem_core::*;
 #[cfg(feature = "embedded")]
+#[doc(inline)]
 pub use hetmem_embedded as embedded;
 
 /// Compiles and runs the code in the manual.

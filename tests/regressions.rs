@@ -156,7 +156,7 @@ fn the_host_half_of_an_import_is_aligned_for_its_elements() -> Result<()> {
 #[test]
 fn an_import_takes_the_slot_of_an_idle_region() -> Result<()> {
     let sim = Sim::new(Profile::Coherent, 1);
-    let memory = &Manager::<_, NoLock, Fixed<8, 1, 3, 4>>::new(sim, Config::new());
+    let memory = &Manager::<_, NoLock, Fixed<8, 1, 4, 3>>::new(sim, Config::new());
     drop(memory.alloc::<u8>(64)?);
 
     assert_eq!(Buffer::pin(&memory, vec![7u8; 64])?.get(63)?, 7);

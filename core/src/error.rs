@@ -321,7 +321,13 @@ impl fmt::Display for Error {
             }
             Self::Plan { entry, problem } => write!(f, "entry {entry} of the plan {problem}"),
             Self::Busy(reason) => write!(f, "busy: {reason}"),
-            Self::TableFull(table) => write!(f, "the table of {table} is full"),
+            Self::TableFull(table) => {
+                write!(
+                    f,
+                    "the table of {table} is full (`{}` of `Fixed` storage)",
+                    table.parameter()
+                )
+            }
             Self::StaleHandle => f.write_str("the handle's buffer has been freed"),
             Self::OtherMemory => f.write_str(
                 "the queue, fence, guard or handle belongs to another memory or backend",
@@ -371,6 +377,18 @@ impl fmt::Display for Busy {
             Self::MustGrow => "a new region is needed from the driver",
             Self::OtherSide => "a guard on the other side holds this exclusive memory",
         })
+    }
+}
+
+impl Table {
+    /// The parameter of [`Fixed`](crate::Fixed) that sizes it.
+    const fn parameter(self) -> &'static str {
+        match self {
+            Self::Buffers => "BUFFERS",
+            Self::Regions => "REGIONS",
+            Self::Ranges => "RANGES",
+            Self::Queues => "QUEUES",
+        }
     }
 }
 

@@ -26,7 +26,7 @@ const TASKS: u8 = 3;
 const LEN: usize = 64;
 
 static mut SRAM: [MaybeUninit<u8>; 1024] = [MaybeUninit::uninit(); 1024];
-static MEMORY: Manager<Dram<NoCache, Watched<Sleep>>, TaskLock, Fixed<8, 1, 4, 4>> = {
+static MEMORY: Manager<Dram<NoCache, Watched<Sleep>>, TaskLock, Fixed<8, 1, 4>> = {
     let arena = &raw mut SRAM;
     // SAFETY: nothing else names `SRAM`.
     let sram = unsafe { Region::from_raw("SRAM", arena) };

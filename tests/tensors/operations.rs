@@ -16,7 +16,7 @@ fn read(path: &str) -> String {
 /// A test is a check of the suite, `group::name`, or a link whose text is a function in its target.
 fn exists(test: &str) -> bool {
     let name = test.split('`').nth(1).unwrap_or_default();
-    match test.split_once("](../") {
+    match test.split_once("](../../") {
         Some((_, path)) => read(path.trim_end_matches(')')).contains(&format!("fn {name}(")),
         None => read("tests/suite/src/checks/mod.rs").contains(&format!(" {name}: ")),
     }

@@ -58,7 +58,7 @@ fn the_trace_of_three_threads_has_an_order_that_happened_and_gives_the_statistic
 
 #[test]
 fn fixed_storage_records_only_if_it_is_traced() -> Result<()> {
-    type Tables = Fixed<32, 3, 4, 2, 16>;
+    type Tables = Fixed<32, 3, 2, 4, 16>;
     let sim = || Sim::new(Profile::Discrete, 1);
     let plain = Manager::<_, StdLock, Tables>::new(sim(), Config::new());
     assert!(matches!(plain.record(Arc::new(|_: &Event| {})), Err(Error::Invalid(_))));

@@ -25,8 +25,13 @@ pub type DeviceMut<'a, T, H = Memory> = DeviceGuard<'a, T, H, true>;
 /// fence after that work and does not wait; whatever next needs the range does. If the guard is
 /// forgotten, the next access that conflicts with it, or the buffer's free, records the fence.
 ///
+/// Work that uses an [address](Span::address) that it was given earlier, as an inference engine or
+/// a captured graph does, needs a guard around each run too. Bind it as `let _guard`, since
+/// `let _` drops it at once.
+///
 /// **Cost:** never blocks and takes constant time, unless a method says otherwise. Dropping it
 /// costs what [`finish`](Self::finish) does.
+#[must_use = "a guard covers only the work that is submitted while it lives"]
 pub struct DeviceGuard<'a, T, H: Handle, const WRITES: bool> {
     handle: &'a H,
     opening: Opening,
@@ -201,8 +206,8 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
         self.len as u64 * size_of::<T>() as u64
     }
 
-    /// The queue that the range is open on.
-    pub fn queue(&self) -> QueueId {
+    /// The [name](Queue::id) of the queue that the range is open on.
+    pub fn queue_id(&self) -> QueueId {
         self.opening.queue
     }
 

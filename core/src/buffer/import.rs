@@ -9,8 +9,8 @@ use core::ptr::NonNull;
 use bytemuck::Pod;
 use stable_deref_trait::StableDeref;
 
-use super::{Buffer, Fence, Handle, Owned, Span, unique};
-use crate::backend::{Foreign, QueueId};
+use super::{Buffer, Fence, Handle, Operation, Owned, Pending, Span, pending, unique};
+use crate::backend::{Foreign, Place, QueueId};
 use crate::bytes::MAX_LEN;
 use crate::coherence::Mode;
 use crate::memory::{Access, Acquire, Imports, Inspect, Owner, Patience, Window, Work, engine};
@@ -53,8 +53,8 @@ impl<V> core::error::Error for Refused<V> {}
 /// Memory used in place counts against no budget.
 ///
 /// If the buffer is dropped instead, its owner is dropped after the last fence: by the next
-/// allocation, import or [`reclaim`](Handle::reclaim) that finds it finished. An owner has at most
-/// 32 bytes, so box a larger one.
+/// allocation, import or [`reclaim`](Handle::reclaim) that finds it finished. So if dropping an owner
+/// returns a frame to its source, call `reclaim` before blocking on that source.
 impl<T: Pod, H: Handle> Buffer<T, H> {
     /// Pins the elements of a `Vec`, a `Box` or a `&'static mut` slice, with their contents.
     ///
@@ -81,6 +81,10 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     /// after device work that is still writing it; without one, the host is taken to have written
     /// last.
     ///
+    /// `owner` keeps the memory alive. It has at most 32 bytes, or the call does not compile: box a
+    /// larger one. Registering memory can be slow, so import a camera's ring of frames once, and
+    /// hold a guard around each capture.
+    ///
     /// **Cost:** may block in the driver, and for `ready` if the memory is bounced, which also
     /// allocates and copies it all.
     ///
@@ -92,7 +96,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     ///
     /// `foreign` is true, and any device address or handle is of this memory's device. The memory
     /// is valid until `owner` is dropped or handed back, and until then nothing touches it but
-    /// this buffer and the work before `ready`. If the host sees it, it is initialised.
+    /// this buffer, the work before `ready`, and, unless it is bounced, work that a guard or a mark
+    /// of this buffer covers. If the host sees it, it is initialised.
     pub unsafe fn import<O: Send + 'static>(
         memory: &H,
         foreign: Foreign,
@@ -101,6 +106,17 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     ) -> Result<Self, Refused<O>> {
         // SAFETY: the caller's promise.
         unsafe { Self::import_erased(memory, &foreign, Owner::new(owner), ready) }
+    }
+
+    /// Does the waiting of [`hand_back`](Self::hand_back), as an operation that can be awaited,
+    /// polled or tried. If the buffer is not used in between, that call then waits for no device work.
+    ///
+    /// **Cost:** may block when it is waited for: for the device's work, and the transfer of what
+    /// is stale.
+    pub fn prepare_hand_back(&mut self) -> Pending<impl Operation<Output = ()>> {
+        pending(self.foreign(None), |&mut (place, bounced), patience| {
+            self.recall(place, bounced, patience)
+        })
     }
 
     /// Leaves the latest contents in the foreign memory, and returns its owner.
@@ -168,26 +184,36 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         Ok(stand_in)
     }
 
-    /// Makes the foreign memory current, with no work left on it.
-    fn restore(&self, kind: TypeId) -> Result<()> {
+    /// The foreign memory behind a whole buffer, and whether it is bounced.
+    fn foreign(&self, owner: Option<TypeId>) -> Result<(Place, bool)> {
         let engine = engine(self.memory());
-        let (place, bounced) = engine.imported(self.window.record, kind)?;
-        if self.window.len() != engine.locate(&self.window).buffer_len {
-            return Err(Error::Invalid("only a whole buffer is handed back"));
-        }
+        let foreign = engine.imported(self.window.record, owner)?;
+        let is_whole = self.window.len() == engine.locate(&self.window).buffer_len;
+        is_whole.then_some(foreign).ok_or(Error::Invalid("only a whole buffer is handed back"))
+    }
+
+    /// Makes the contents current where the foreign memory is, with no work left on that memory.
+    fn recall(&self, place: Place, bounced: bool, patience: Patience) -> Result<()> {
         let window = unique(self.window);
         let access = match place.host {
-            Some(host) if bounced => {
-                // SAFETY: the import's promise holds while its owner does, and its elements were
-                // found to be aligned. The buffer is a copy, so no slice of it covers them.
-                let elements =
-                    unsafe { NonNull::slice_from_raw_parts(host.cast::<T>(), self.len).as_mut() };
-                return self.copy_to_slice(0, elements).wait();
-            }
+            // The device may go on reading the stand-in.
+            Some(_) if bounced => Access::host(window, Mode::Read, Work::Arrive),
             Some(_) => Access::host(window, Mode::Write, Work::Arrive),
             None => Access::device(window, Mode::Write, QueueId::TRANSFERS, Work::Arrive),
         };
-        engine.acquire(&access, Patience::Block).map(drop)
+        engine(self.memory()).acquire(&access, patience).map(drop)
+    }
+
+    /// Leaves the latest contents in the foreign memory, whose owner must be of this type.
+    fn restore(&self, owner: TypeId) -> Result<()> {
+        let (place, bounced) = self.foreign(Some(owner))?;
+        self.recall(place, bounced, Patience::Block)?;
+        let Some(host) = place.host.filter(|_| bounced) else { return Ok(()) };
+        // SAFETY: the import's promise holds while its owner does, and its elements were found to
+        // be aligned. The buffer is a copy, so no slice of it covers them.
+        let elements =
+            unsafe { NonNull::slice_from_raw_parts(host.cast::<T>(), self.len).as_mut() };
+        self.copy_to_slice(0, elements).wait()
     }
 }
 

@@ -38,10 +38,15 @@ use crate::memory::{Inspect, RecordId, Recording, Window, engine};
 use crate::shape::within;
 use crate::{BufferId, Error, Info, Memory, Result};
 
-/// Elements of `T` that the host and a device share. Its methods are those of [`Span`].
+/// Elements of `T` that the host and a device share, from [`Memory::alloc`].
 ///
-/// Unless it is [movable](crate::Options::movable), its address is the same for its whole life.
-/// Dropping it never waits: the block is reused once the device has finished with it.
+/// **Its methods are on the page of [`Span`]**: [`read`](Span::read) and [`write`](Span::write) for
+/// the host, [`device`](Span::device) and [`device_mut`](Span::device_mut) for kernels and DMA, and
+/// [`pin`](Span::pin) and [`import`](Span::import) for memory that the program already has.
+///
+/// Unless it is [movable](crate::Options::movable), its [address](Span::address) is the same for
+/// its whole life. Dropping it never waits: the block is reused once the device has finished with
+/// it.
 pub type Buffer<T, H = Memory> = Span<T, Owned<H>>;
 
 /// A shared borrow of some elements of a [`Buffer`]. Its methods are those of [`Span`].
@@ -139,6 +144,17 @@ impl<T: Pod, K: Hold> Span<T, K> {
     /// **Cost:** never blocks; one spell under the lock.
     pub fn id(&self) -> BufferId {
         engine(self.memory()).id(self.window.record)
+    }
+
+    /// The first element's device address, where the device has addresses and the buffer is not
+    /// empty or evicted.
+    ///
+    /// Unless the buffer is [movable](crate::Options::movable) it is the same for life, so an
+    /// inference engine can be given it once. Only a [`DeviceGuard`] makes the contents there current.
+    ///
+    /// **Cost:** never blocks; one spell under the lock.
+    pub fn address(&self) -> Option<u64> {
+        engine(self.memory()).address(&self.window)
     }
 
     /// What the buffer got, and where this span's contents are.

@@ -21,7 +21,8 @@ pub struct Queue<H: Handle = Memory> {
 
 /// A point in a queue's work. It is plain data, and stays true after its queue is dropped.
 ///
-/// [`Memory::reached`] waits for one, and [`Queue::follow`] orders a queue after it.
+/// [`Memory::reached`] waits for one or asks whether it is done, and [`Queue::follow`] orders a queue
+/// after it.
 ///
 /// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -75,8 +75,7 @@ pub struct Info {
     pub granule: Align,
     /// What the position of a split must be a multiple of, from the start of the buffer.
     pub split_granule: Align,
-    /// The device address of the view's first byte, where the device has addresses. Unless the
-    /// buffer is movable it is the same for life, but only a guard makes the contents there current.
+    /// The view's [`address`](crate::Span::address).
     pub address: Option<u64>,
     /// Whether the buffer is mirrored and its host half exists.
     pub has_host_half: bool,

@@ -59,7 +59,10 @@ impl fmt::Display for Usage {
     }
 }
 
-/// Copies between the host's memory and the device's own.
+/// Copies between the device's own memory and memory that the host sees.
+///
+/// On shared DRAM a plain or pinned buffer needs none, but a copy into or out of a device-only
+/// buffer still counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

@@ -102,21 +102,21 @@ pub trait Slots: Send {
 /// - `BUFFERS` counts live and pending buffers. A host half and a staging chunk each count as one.
 ///   Each pool has two slots a buffer, for blocks and the gaps between them.
 /// - `HEAPS` counts the heaps that have pooled regions at once.
+/// - `QUEUES` counts the user's queues, and a [`Prefetcher`](crate::Prefetcher)'s side queues.
 /// - `RANGES`, at least 2, is how many ranges of one buffer are told apart. With fewer ranges
 ///   more bytes move, but none is lost. It also bounds a buffer's parts and its device guards.
-/// - `QUEUES` counts the user's queues, and a [`Prefetcher`](crate::Prefetcher)'s side queues.
 /// - `REGIONS` counts the regions held from the backend, and imports.
 #[derive(Debug)]
 pub struct Fixed<
     const BUFFERS: usize,
     const HEAPS: usize = 1,
-    const RANGES: usize = 4,
     const QUEUES: usize = 2,
+    const RANGES: usize = 4,
     const REGIONS: usize = HEAPS,
 >(());
 
-impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize>
-    Fixed<B, H, N, Q, R>
+impl<const B: usize, const H: usize, const Q: usize, const N: usize, const R: usize>
+    Fixed<B, H, Q, N, R>
 {
     /// The bytes of RAM that these tables take.
     ///
@@ -126,13 +126,13 @@ impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: us
     }
 }
 
-impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize> Storage
-    for Fixed<B, H, N, Q, R>
+impl<const B: usize, const H: usize, const Q: usize, const N: usize, const R: usize> Storage
+    for Fixed<B, H, Q, N, R>
 {
 }
 
-impl<const B: usize, const H: usize, const N: usize, const Q: usize, const R: usize> Tables
-    for Fixed<B, H, N, Q, R>
+impl<const B: usize, const H: usize, const Q: usize, const N: usize, const R: usize> Tables
+    for Fixed<B, H, Q, N, R>
 {
     type Buffers<T: Send> = heapless::Vec<T, B>;
     type Regions<T: Send> = heapless::Vec<T, R>;

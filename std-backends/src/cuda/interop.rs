@@ -50,7 +50,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T
 impl<T: Pod, H: Handle, const WRITES: bool> GuardExt<T, WRITES> for DeviceGuard<'_, T, H, WRITES> {
     fn cuda(&self) -> Result<Adapter<'_, T, WRITES>> {
         let address = self.address().unwrap_or(0);
-        Ok(Adapter::new(backend(self.memory())?, self.queue(), address, self.len())?)
+        Ok(Adapter::new(backend(self.memory())?, self.queue_id(), address, self.len())?)
     }
 }
 

@@ -85,7 +85,7 @@ pub trait QueueExt: sealed::Sealed {
 
 impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T, H, WRITES> {
     fn target(&self) -> Result<(&Metal, QueueId)> {
-        Ok((backend(self.memory())?, self.queue()))
+        Ok((backend(self.memory())?, self.queue_id()))
     }
 }
 

@@ -60,7 +60,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T
 
 impl<T: Pod, H: Handle, const WRITES: bool> GuardExt for DeviceGuard<'_, T, H, WRITES> {
     fn cl_queue(&self) -> Result<Arc<Owned<CommandQueue>>> {
-        Ok(backend(self.memory())?.native_queue(self.queue())?)
+        Ok(backend(self.memory())?.native_queue(self.queue_id())?)
     }
 
     fn cl_mem(&self) -> Result<(cl_mem, u64)> {

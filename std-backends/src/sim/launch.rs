@@ -26,7 +26,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T
     fn on(&self, sim: &Sim) -> Option<(QueueId, (Place, u64, Access))> {
         self.memory().backend_as::<Sim>().filter(|own| Arc::ptr_eq(&own.0, &sim.0))?;
         let access = if WRITES { Access::Write } else { Access::Read };
-        Some((self.queue(), (self.place(), self.byte_len(), access)))
+        Some((self.queue_id(), (self.place(), self.byte_len(), access)))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::board::{self, Cache, Patient};
 pub const UNCACHED: &str = "uncached";
 
 /// Up to 16 buffers in two heaps, with a queue for each core and one for the device's rings.
-type SharedRam = Manager<Dram<Cache, Patient, 2>, SpinLock, Fixed<16, 2, 4, 3>>;
+type SharedRam = Manager<Dram<Cache, Patient, 2>, SpinLock, Fixed<16, 2, 3>>;
 
 pub type Ram = &'static SharedRam;
 

@@ -90,7 +90,7 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
         contents: Contents,
     ) -> Pending<impl Operation<Output = HostTensorMut<'_, T, K::Handle>>> {
         let (handle, layout) = (self.span.memory(), self.layout);
-        let contents = if layout.is_contiguous() { contents } else { Contents::Keep };
+        let contents = self.sparing_gaps(contents);
         pending(Ok(unique(self.whole().window)), move |&mut window, patience| {
             let guard = HostMut::new(handle, (window, layout.extent()), contents, patience)?;
             Ok(HostTensor { guard, layout, _copy: None })

@@ -1,6 +1,7 @@
 //! Spans with a shape, and their slices.
 
 mod copy;
+mod device;
 mod host;
 mod select;
 
@@ -10,12 +11,17 @@ use bytemuck::Pod;
 pub use host::{HostTensor, HostTensorMut, HostTensorRef};
 pub use select::Selection;
 
-use super::{Handle, Hold, HoldMut, Owned, Refused, Shared, Span, Unique};
+use super::{Contents, Handle, Hold, HoldMut, Owned, Refused, Shared, Span, Unique};
 use crate::memory::Window;
 use crate::shape::Layout;
 use crate::{Error, Extent, Memory, Result, Shape, Slice};
 
-/// A [`Buffer`](super::Buffer) with a shape. Its methods are those of [`Shaped`].
+/// A [`Buffer`](super::Buffer) with a shape, from [`Memory::tensor`], [`Span::shaped`] or
+/// [`Span::pitched`].
+///
+/// **Its methods are on the page of [`Shaped`]**: [`slice`](Shaped::slice), [`get`](Shaped::get)
+/// and [`set`](Shaped::set) for parts of it, [`read`](Shaped::read) and [`write`](Shaped::write)
+/// for the host, and [`device`](Shaped::device) and [`device_mut`](Shaped::device_mut) for kernels.
 pub type Tensor<T, H = Memory> = Shaped<T, Owned<H>>;
 
 /// A shared borrow of a slice of a [`Tensor`]. Its methods are those of [`Shaped`].
@@ -50,8 +56,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
         self.laid_out(layout)
     }
 
-    /// These elements as a tensor whose rows are padded, as a camera's are: each index of the axis
-    /// `rows` starts `pitch` bytes after the last. The last row needs no padding.
+    /// These elements as a tensor whose rows are padded, as a camera's are: each index of
+    /// `axis` starts `pitch_bytes` after the last. The last row needs no padding.
     ///
     /// # Errors
     /// The span comes back if it is too short, or the pitch is less than a row or not a multiple of
@@ -59,12 +65,12 @@ impl<T: Pod, K: Hold> Span<T, K> {
     pub fn pitched(
         self,
         shape: impl Extent,
-        rows: usize,
-        pitch: usize,
+        axis: usize,
+        pitch_bytes: usize,
     ) -> Result<Shaped<T, K>, Refused<Self>> {
         let element = size_of::<T>().max(1);
-        let layout = Error::unless_multiple("the pitch", pitch as u64, element as u64)
-            .and_then(|()| Layout::pitched(shape.shape()?, rows, pitch / element));
+        let layout = Error::unless_multiple("the pitch", pitch_bytes as u64, element as u64)
+            .and_then(|()| Layout::pitched(shape.shape()?, axis, pitch_bytes / element));
         self.laid_out(layout)
     }
 
@@ -95,8 +101,8 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
         self.layout.is_contiguous()
     }
 
-    /// The span underneath, from the first element on and with any gaps: for device guards,
-    /// prefetching and [`info`](Span::info).
+    /// The span underneath, from the first element on and with any gaps: for prefetching,
+    /// [`address`](Span::address) and [`info`](Span::info).
     pub fn span(&self) -> &Span<T, K> {
         &self.span
     }
@@ -130,6 +136,11 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
     fn part_at(&self, first: usize, layout: Layout) -> Part {
         let bytes = |elements| elements * size_of::<T>();
         Part { window: self.span.window.part(bytes(first), bytes(layout.extent())), layout }
+    }
+
+    /// The gaps are not the tensor's to discard.
+    fn sparing_gaps(&self, contents: Contents) -> Contents {
+        if self.is_contiguous() { contents } else { Contents::Keep }
     }
 
     /// Drops the first `count` indices of the outermost axis.

@@ -60,9 +60,9 @@ impl<S: Build> Books<S> {
         Ok(())
     }
 
-    /// The foreign memory behind a buffer that has one owner, if its own owner is of this kind,
-    /// and whether it is bounced.
-    pub fn imported(&mut self, id: RecordId, kind: TypeId) -> Result<(Place, bool)> {
+    /// The foreign memory behind a buffer that has one owner, if its own owner is of this kind (or
+    /// any), and whether it is bounced.
+    pub fn imported(&mut self, id: RecordId, kind: Option<TypeId>) -> Result<(Place, bool)> {
         let record = &self.records[id.index()];
         let region = record.stands_in_for.or(record.site.map(|site| site.region()));
         match region.and_then(|region| self.regions.foreign(region)) {
@@ -70,7 +70,7 @@ impl<S: Build> Books<S> {
             Some(_) if record.parts > 1 => {
                 Err(Error::Invalid("only a whole buffer is handed back"))
             }
-            Some((_, owner)) if owner != kind => {
+            Some((_, owner)) if kind.is_some_and(|kind| kind != owner) => {
                 Err(Error::Invalid("a buffer is handed back as its owner's type"))
             }
             Some((place, _)) => Ok((place, record.stands_in_for.is_some())),

@@ -27,9 +27,9 @@ pub trait Imports {
     ) -> Result<Option<RecordId>>;
     /// Ties foreign memory and its owner to the buffer that stands in for it.
     fn bounce(&self, record: RecordId, foreign: &Foreign, owner: &mut Option<Owner>) -> Result<()>;
-    /// The foreign memory behind a buffer, if that can be handed back to an owner of this kind, and
-    /// whether it is bounced.
-    fn imported(&self, record: RecordId, kind: TypeId) -> Result<(Place, bool)>;
+    /// The foreign memory behind a buffer, if that can be handed back to an owner of this kind
+    /// (or any), and whether it is bounced.
+    fn imported(&self, record: RecordId, kind: Option<TypeId>) -> Result<(Place, bool)>;
     /// Releases the foreign memory of a buffer that is about to be dropped, and whose work has
     /// finished.
     fn detach_import(&self, record: RecordId) -> Option<Owner>;
@@ -76,7 +76,7 @@ impl<B: Backend, L: Lock, S: Storage> Imports for Manager<B, L, S> {
         self.offer(owner, false, |books, import| books.bounce(record, place, import))
     }
 
-    fn imported(&self, record: RecordId, kind: TypeId) -> Result<(Place, bool)> {
+    fn imported(&self, record: RecordId, kind: Option<TypeId>) -> Result<(Place, bool)> {
         self.books.with(|books| books.imported(record, kind))
     }
 

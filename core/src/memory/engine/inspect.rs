@@ -14,6 +14,7 @@ pub trait Inspect {
     /// Tells this memory from others, in fences and identities of buffers.
     fn stamp(&self) -> usize;
     fn locate(&self, window: &Window) -> Location;
+    fn address(&self, window: &Window) -> Option<u64>;
     fn id(&self, record: RecordId) -> BufferId;
     /// Describes a live buffer, or one window of it.
     fn info(&self, id: BufferId, window: Option<&Window>) -> Result<Info>;
@@ -47,6 +48,12 @@ impl<B: Backend, L: Lock, S: Storage> Inspect for Manager<B, L, S> {
 
     fn locate(&self, window: &Window) -> Location {
         self.books.with(|books| books.record(window.record).locate(window.bytes))
+    }
+
+    fn address(&self, window: &Window) -> Option<u64> {
+        self.books
+            .with(|books| books.place_of(window.record, Side::Device, window.bytes.start))
+            .address
     }
 
     fn id(&self, record: RecordId) -> BufferId {

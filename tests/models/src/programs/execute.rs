@@ -28,7 +28,7 @@ pub const QUEUES: usize = 3;
 pub const FIXED_QUEUES: usize = 5;
 const MOST_BUFFERS: usize = 6;
 
-type Firmware<B> = Manager<B, SpinLock, Traced<Movable<Fixed<16, 6, 3, FIXED_QUEUES>, 8>>>;
+type Firmware<B> = Manager<B, SpinLock, Traced<Movable<Fixed<16, 6, FIXED_QUEUES, 3>, 8>>>;
 
 /// Unwinds at the first difference from the model.
 pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
@@ -56,7 +56,7 @@ pub fn execute(setup: Setup, ops: &[Op]) -> Tally {
             run(unsafe { as_statics(&managers) }.map(Memory::from))
         }
         Tables::Fixed => {
-            let new = |sim| Manager::<_, NoLock, Fixed<12, 6, 3, FIXED_QUEUES>>::new(sim, config);
+            let new = |sim| Manager::<_, NoLock, Fixed<12, 6, FIXED_QUEUES, 3>>::new(sim, config);
             let managers = sims.clone().map(new);
             // SAFETY: they go only to a world.
             let memories = unsafe { as_statics(&managers) };

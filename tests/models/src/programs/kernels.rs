@@ -26,7 +26,7 @@ impl<'a> Argument<'a> {
     ) -> Self {
         let is_whole = guard.byte_len() == spot.len as u64 && guard.is_empty() == (spot.len == 0);
         ensure!(is_whole, "{guard:?} is not {spot:?}");
-        Self { queue: guard.queue(), place: guard.place(), spot, guard: PhantomData }
+        Self { queue: guard.queue_id(), place: guard.place(), spot, guard: PhantomData }
     }
 }
 

@@ -89,7 +89,7 @@ fn a_stuck_queue_holds_up_only_the_accesses_that_conflict_with_it() -> Result<()
         queue.finish().wait()?;
 
         sim.hold(queue.id());
-        buffer.device(256..512, &queue)?;
+        drop(buffer.device(256..512, &queue)?);
         paint(&sim, &mut buffer.slice_mut(512..)?, &queue, 2)?;
         assert_eq!(*buffer.read(..512)?, [1; 512]);
         buffer.write(..256)?;

@@ -113,7 +113,7 @@ fn exclusive_memory_is_not_handed_over_from_under_another_parts_slice() -> Resul
     let (mut empty, mut right) = (left.split_off(512)?, left.split_off(256)?);
 
     let slice = left.read(..)?;
-    empty.device_mut(.., &queue)?;
+    drop(empty.device_mut(.., &queue)?);
     assert_eq!(right.device_mut(.., &queue).err(), Some(Error::Busy(Busy::OtherSide)));
     assert_eq!(right.fill_on(.., 1, &queue), Err(Error::Busy(Busy::OtherSide)));
     assert_eq!(*slice, [7; 256]);
@@ -130,7 +130,7 @@ fn a_part_that_is_borrowed_uniquely_does_not_let_another_parts_slice_move() {
         drop(hole);
 
         let slice = left.read(..)?;
-        right.device_mut(.., &queue)?;
+        drop(right.device_mut(.., &queue)?);
         memory.finish().wait()?;
         assert_eq!(memory.compact(u64::MAX).wait()?, 0);
         memory.set_budget(0)?;

@@ -11,7 +11,7 @@ use hetmem::{
 use super::{lazy, on_each, paint};
 
 /// Tables with room for three ranges of a buffer.
-type Cramped = Manager<hetmem::sim::Sim, NoLock, Fixed<8, 2, 3>>;
+type Cramped = Manager<hetmem::sim::Sim, NoLock, Fixed<8, 2, 2, 3>>;
 
 #[test]
 fn a_write_through_a_forgotten_slice_reaches_the_device() {
@@ -102,7 +102,7 @@ fn nothing_that_a_shared_borrow_can_do_writes_under_a_live_slice() {
         };
         let before = host_writes();
 
-        buffer.device(.., &queue)?;
+        drop(buffer.device(.., &queue)?);
         buffer.synchronize().wait()?;
         for to in [Destination::Device, Destination::Host] {
             Prefetcher::on(&queue).prefetch(&buffer, to);

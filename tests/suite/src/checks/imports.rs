@@ -11,7 +11,7 @@ use hetmem::{Buffer, Error, Fence, Flags, Foreign, Memory, Pod, Refused};
 
 use crate::check::CONFIG;
 use crate::expect::{Outcome, Stop, case, ensure, equal, holds, moved, refused, same_bytes};
-use crate::trial::{GRANULE, LEN, Start, Trial, advance, noise, stepped};
+use crate::trial::{GRANULE, LEN, Start, Trial, advance, noise, polled, stepped};
 
 const PAGE: usize = 4096;
 /// Whole pages, whole cache lines, neither, and nothing.
@@ -205,6 +205,19 @@ pub fn owners_outlive_the_work(t: &Trial<'_>) -> Outcome {
         t.memory.reclaim()?;
         equal(drops.load(SeqCst), 1)
     })
+}
+
+pub fn handed_back_without_blocking(t: &Trial<'_>) -> Outcome {
+    RANGES.iter().filter(|range| !range.is_empty()).try_for_each(|range| {
+        let mut all = noise(1, LEN);
+        let mut buffer = Frame::new(&all).import::<u8>(t.memory, range, None)?;
+        t.step(&mut buffer, &mut all[range.clone()], .., &t.queue)?;
+        polled(buffer.prepare_hand_back())?;
+        buffer.prepare_hand_back().try_now()?;
+        same_bytes(&buffer.hand_back::<Frame>()?.bytes(), &all)
+    })?;
+    refused!(t.alloc(LEN)?.prepare_hand_back().wait(), Error::Invalid(_));
+    Ok(())
 }
 
 pub fn refused_imports(t: &Trial<'_>) -> Outcome {

@@ -91,7 +91,7 @@ pub fn try_now(t: &Trial<'_>) -> Outcome {
         }
     }
     buffer.ensure_on(Side::Device).wait()?;
-    buffer.map_device(.., &t.queue).try_now()?;
+    drop(buffer.map_device(.., &t.queue).try_now()?);
     if t.has_slices() {
         buffer.ensure_on(Side::Host).wait()?;
         same_bytes(&buffer.map(..).try_now()?, &model)?;

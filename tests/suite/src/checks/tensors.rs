@@ -6,7 +6,7 @@ use hetmem::{Error, Extent, Pick, Pod, Side, Tensor, bytemuck};
 
 use crate::check::{CONFIG, audit};
 use crate::expect::{Outcome, case, ensure, equal, holds, refused, same_bytes};
-use crate::trial::{LEN, Start, Trial, noise, polled};
+use crate::trial::{LEN, Start, Trial, advance, noise, polled};
 
 const SIDES: [Side; 2] = [Side::Host, Side::Device];
 
@@ -244,6 +244,32 @@ pub fn pitched_frames(t: &Trial<'_>) -> Outcome {
     refused!(pitched(USED, 110), Error::PitchTooShort { axis: 0, .. });
     refused!(pitched(USED - 1, PITCH), Error::OutOfRange { .. });
     Ok(())
+}
+
+/// A guard reaches from a slice's first element to its last, and never discards a gap.
+pub fn kernels(t: &Trial<'_>) -> Outcome {
+    Start::ALL.into_iter().try_for_each(|start| {
+        case(start, || {
+            let (mut image, mut model) = image(t, start, 1)?;
+            let rows = ROWS.start * EDGE..ROWS.end * EDGE;
+            t.kernels.step(&mut image.slice_mut(ROWS)?.device_mut(&t.queue)?)?;
+            advance(&mut model[rows]);
+
+            let reach = ROWS.start * EDGE + COLUMNS.start..(ROWS.end - 1) * EDGE + COLUMNS.end;
+            let mut crop = image.slice_mut((ROWS, COLUMNS))?;
+            let guard = crop.device(&t.queue)?;
+            equal((guard.len(), guard.address()), (reach.len(), crop.span().address()))?;
+            drop(guard);
+            let gap = reach.start + COLUMNS.len() + 5 * EDGE;
+            model[gap] ^= 1;
+            image.set_element([gap / EDGE, gap % EDGE], model[gap])?;
+
+            crop = image.slice_mut((ROWS, COLUMNS))?;
+            t.kernels.step(&mut crop.device_overwrite(&t.queue)?)?;
+            advance(&mut model[reach]);
+            holds(image.span(), &model)
+        })
+    })
 }
 
 pub fn a_crop_downloads_only_itself(t: &Trial<'_>) -> Outcome {

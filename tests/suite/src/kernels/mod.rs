@@ -105,7 +105,7 @@ impl Kernels {
     pub fn step<T: Pod>(&self, guard: &mut DeviceMut<'_, T>) -> Result<()> {
         self.check_owner(guard.memory())?;
         // SAFETY: the guard holds the range for writing, and its fence follows the kernel.
-        unsafe { self.launch(guard.queue(), guard.place(), guard.place(), guard.byte_len()) }
+        unsafe { self.launch(guard.queue_id(), guard.place(), guard.place(), guard.byte_len()) }
     }
 
     /// Submits a kernel that sets each byte of `to` to the [`step`] of that of `from`.
@@ -116,12 +116,12 @@ impl Kernels {
     ) -> Result<()> {
         self.check_owner(to.memory())?;
         self.check_owner(from.memory())?;
-        if (to.queue(), to.len()) != (from.queue(), from.len()) {
+        if (to.queue_id(), to.len()) != (from.queue_id(), from.len()) {
             return Err(Error::Invalid("a kernel's guards have one queue and one length"));
         }
         // SAFETY: the guards hold the ranges, which their borrows show to be disjoint, and both
         // fences follow the kernel.
-        unsafe { self.launch(to.queue(), to.place(), from.place(), to.byte_len()) }
+        unsafe { self.launch(to.queue_id(), to.place(), from.place(), to.byte_len()) }
     }
 
     /// # Safety

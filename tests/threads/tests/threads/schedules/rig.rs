@@ -16,7 +16,7 @@ pub const UNIT: usize = 256;
 pub const MOVABLE: Options = Options::plain().movable();
 
 /// So few ranges that they run out.
-type Small = Movable<Traced<Fixed<32, 3, 4, 12, 24>>, 8>;
+type Small = Movable<Traced<Fixed<32, 3, 12, 4, 24>>, 8>;
 
 pub struct Rig {
     pub sim: Sim,

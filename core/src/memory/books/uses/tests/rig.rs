@@ -108,7 +108,7 @@ pub enum Move {
     Complete(usize),
 }
 
-pub type Memory<const SLOTS: usize> = Manager<Witness, NoLock, Fixed<2, 2, SLOTS>>;
+pub type Memory<const SLOTS: usize> = Manager<Witness, NoLock, Fixed<2, 2, 2, SLOTS>>;
 
 pub fn memory<const SLOTS: usize>(layout: Layout) -> Memory<SLOTS> {
     let config = Config::new().granule(layout.granule).region_size(layout.len as u64);
