@@ -95,5 +95,5 @@ fn lowercase(variant: impl Debug) -> String {
 }
 
 fn flag_names(flags: Flags) -> Vec<String> {
-    flags.iter_names().map(|(name, _)| name.to_lowercase()).collect()
+    flags.iter().map(|flag| flag.to_string().to_lowercase()).collect()
 }

@@ -301,7 +301,7 @@ impl fmt::Display for Error {
             }
             Self::NoSuchMemory { intent, required, unmet } => {
                 write!(f, "this device has no memory with {unmet} (asked for {intent:?}")?;
-                for (name, _) in required.iter_names() {
+                for name in required.names() {
                     write!(f, ", {name}")?;
                 }
                 f.write_str(")")

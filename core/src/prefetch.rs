@@ -3,7 +3,7 @@
 
 use bytemuck::Pod;
 
-use crate::backend::{Advice, Advise, Destination, Fault, FaultKind, Place, QueueId};
+use crate::backend::{Advice, AdviceChange, Destination, Fault, FaultKind, Place, QueueId};
 use crate::buffer::pending;
 use crate::coherence::Mode;
 use crate::memory::{
@@ -169,14 +169,14 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
     ///
     /// **Cost:** may block in the driver, which it calls once.
     pub fn advise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
-        self.change_advice(subject, Advise::Set(advice))
+        self.change_advice(subject, AdviceChange::Set(advice))
     }
 
     /// Withdraws advice.
     ///
     /// **Cost:** may block in the driver, which it calls once.
     pub fn unadvise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
-        self.change_advice(subject, Advise::Unset(advice))
+        self.change_advice(subject, AdviceChange::Unset(advice))
     }
 
     /// The end of every prefetch of this memory, on any queue.
@@ -290,7 +290,7 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
         Ok(Hint::Taken)
     }
 
-    fn change_advice(&self, subject: &dyn Prefetchable, change: Advise) -> Hint {
+    fn change_advice(&self, subject: &dyn Prefetchable, change: AdviceChange) -> Hint {
         let engine = engine(self.handle);
         self.hint(subject, Destination::Device, |means| match means {
             Means::Transfer(_) => Ok(Hint::Unsupported),

@@ -22,8 +22,8 @@ pub(crate) fn submit(
         planes => (planes, rect.to.plane, rect.from.plane),
     };
     let first = |count| match rect.planes {
-        1 => plainest(Rect { rows: count, ..rect }),
-        _ => plainest(Rect { planes: count, ..rect }),
+        1 => plainest(Rect::new(rect.width, count, 1, rect.to, rect.from)),
+        _ => plainest(Rect::new(rect.width, rect.rows, count, rect.to, rect.from)),
     };
     // A driver may want room for a whole pitch after the last plane or row. The others have that.
     let taken = if count > 2 && whole(to, from, &first(count - 1))? { count - 1 } else { 0 };
@@ -40,9 +40,9 @@ fn plainest(mut rect: Rect) -> Rect {
         (rect.width, rect.rows, rect.planes) = (rect.width * rect.rows, rect.planes, 1);
         (rect.to.row, rect.from.row) = (rect.to.plane, rect.from.plane);
     }
-    let one_plane = |Pitch { row, .. }| Pitch { row, plane: row.saturating_mul(rect.rows) };
+    let one_plane = |Pitch { row, .. }| Pitch::new(row, row.saturating_mul(rect.rows));
     match rect.planes {
-        1 => Rect { to: one_plane(rect.to), from: one_plane(rect.from), ..rect },
+        1 => rect.with_pitches(one_plane(rect.to), one_plane(rect.from)),
         _ => rect,
     }
 }
@@ -70,7 +70,7 @@ mod tests {
             Ok(takes(from.offset, part).then(|| take(to, from, part)).is_some())
         };
         let row = |to, from, width| {
-            take(to, from, &Rect { width, rows: 1, planes: 1, ..*rect });
+            take(to, from, &Rect::new(width, 1, 1, rect.to, rect.from));
             Ok(())
         };
         submit((Place::new(0, 0), Place::new(0, 1)), rect, &whole, &row).unwrap();
@@ -85,9 +85,9 @@ mod tests {
             let [width, rows, planes] = [(); 3].map(|()| rng.u64(1..6));
             let [to, from] = [(); 2].map(|()| {
                 let row = width + rng.u64(..2);
-                Pitch { row, plane: row * (rows + rng.u64(..2)) }
+                Pitch::new(row, row * (rows + rng.u64(..2)))
             });
-            let rect = Rect { width, rows, planes, to, from };
+            let rect = Rect::new(width, rows, planes, to, from);
             let has_whole_pitches =
                 |start, part: &Rect| start + part.planes * part.from.plane <= rect.extent(from);
             assert_eq!(copies(&rect, |_, _| true), 1);

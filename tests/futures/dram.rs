@@ -83,9 +83,9 @@ fn a_full_table_forgets_no_task_and_clears_out_cancelled_ones() -> Result<()> {
 
 #[test]
 fn without_a_table_a_task_is_woken_at_once() {
-    let (dram, task, queue) = (dram(Spin), Task::new(), QueueId(2));
+    let (dram, task, queue) = (dram(Spin), Task::new(), QueueId::new(2));
     let value = dram.guard_opened(queue).unwrap().get();
-    assert_eq!((dram.wake_after(Mark { queue, value }, &task.waker), task.wakes()), (Ok(()), 1));
+    assert_eq!((dram.wake_after(Mark::new(queue, value), &task.waker), task.wakes()), (Ok(()), 1));
 }
 
 #[test]

@@ -107,7 +107,7 @@ fn a_round_trip_on_cached_memory_shows_its_maintenance_and_its_wait() -> Result<
     let cache = |action| Kind::Cache { buffer: 1, action, bytes: 128 };
     assert_eq!(events[4].kind, cache(Maintenance::Invalidate));
     assert_eq!(events[5].kind, cache(Maintenance::Clean));
-    assert_eq!(events[6].kind, Kind::Wait { queue: queue.id().0, nanos: None });
+    assert_eq!(events[6].kind, Kind::Wait { queue: queue.id().index() as u16, nanos: None });
     assert_eq!(events[7].kind, cache(Maintenance::Invalidate));
     Ok(())
 }

@@ -82,7 +82,7 @@ fn soak(mirrored: bool, operations: u64) -> Result<()> {
 fn sample(memory: &Memory, context: &Context) -> Result<[u64; GAUGES.len()]> {
     let (cl, stats) = (memory.backend_as::<OpenCl>().ok_or("it is not OpenCL")?, memory.stats());
     let mut events = 0;
-    for queue in (0..).map_while(|index| cl.native_queue(QueueId(index)).ok()) {
+    for queue in (0..).map_while(|index| cl.native_queue(QueueId::new(index)).ok()) {
         events += u64::from(queue.reference_count()? - 1);
     }
     let reserved = (stats.device.reserved + stats.host.reserved) >> 10;

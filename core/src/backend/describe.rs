@@ -1,8 +1,11 @@
 //! What a backend has to offer, as plain data.
 
+use super::Flags;
 use crate::{Align, Sharing};
 
 /// What an allocation is for. Each device maps an intent to the memory that suits it.
+///
+/// A heap serves only the intents that it [lists](Heap::serving), so a backend need not know them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -18,63 +21,9 @@ pub enum Intent {
     DeviceOnly,
 }
 
-bitflags::bitflags! {
-    /// Properties that an allocation may require or prefer, and that a buffer reports.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Flags: u16 {
-        /// The host's bytes are page-locked.
-        const PINNED = 1;
-        /// Every context of the driver treats the memory as pinned.
-        const PORTABLE = 1 << 1;
-        /// The device addresses the host's bytes in place.
-        const MAPPED = 1 << 2;
-        /// Host writes bypass the cache, and host reads are slow. Given only when asked for.
-        const WRITE_COMBINED = 1 << 3;
-        /// The host's accesses are cached.
-        const HOST_CACHED = 1 << 4;
-        /// The sharing is [`Sharing::Coherent`].
-        const COHERENT = 1 << 5;
-        /// There is one copy of the bytes: the sharing is not [`Sharing::Mirrored`].
-        const UNIFIED = 1 << 6;
-        /// The owner allows the buffer's address to change while it is idle.
-        const MOVABLE = 1 << 7;
-        /// The buffer shares a region with others.
-        const POOLED = 1 << 8;
-        /// The buffer has a region to itself.
-        const DEDICATED = 1 << 9;
-        /// The buffer is foreign memory, used in place.
-        const IMPORTED = 1 << 10;
-        /// The buffer is a copy that stands in for foreign memory.
-        const BOUNCED = 1 << 11;
-        /// The buffer has its place from a [plan](crate::plan::Arena).
-        const PLANNED = 1 << 12;
-    }
-}
-
-bitflags::bitflags! {
-    /// What no device of some type has. The core leaves out the code for it, which saves flash.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Lacks: u8 {
-        /// It neither copies nor fills, so its heaps are coherent or maintained, and do not migrate.
-        const COPY_ENGINE = 1;
-        /// Its heaps are all [fixed](Heap::fixed).
-        const GROWTH = 1 << 1;
-        /// It never reports [`FaultKind::Lost`](super::FaultKind::Lost), and never unwinds.
-        const LOSS = 1 << 2;
-        /// Its queues are only counters: opening one changes nothing, and is safe at any time.
-        const NATIVE_QUEUES = 1 << 3;
-    }
-}
-
-#[cfg(feature = "defmt")]
-impl defmt::Format for Flags {
-    fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "Flags({=u16:#b})", self.bits());
-    }
-}
-
-/// Which of a memory's two budgets a heap counts against.
+/// Which of a memory's budgets a heap counts against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Budget {
     /// The device's memory, and everything else where both sides share one DRAM.
     Device,
@@ -83,7 +32,9 @@ pub enum Budget {
 }
 
 /// A device's name, capacity and abilities.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// **Cost:** never blocks; every method takes constant time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Device<'a> {
     /// The backend's name, such as `opencl`.
@@ -97,8 +48,8 @@ pub struct Device<'a> {
     /// The longest pattern that the device fills with, or zero if it neither fills nor copies.
     /// Then the host does both, and no heap can be mirrored or exclusive.
     pub fill_pattern: u32,
-    /// Whether a caller that blocks needs no staging, because the backend can
-    /// [`upload`](super::Backend::upload) and [`download`](super::Backend::download).
+    /// Whether the driver copies to and from any host memory, so that a caller that blocks needs
+    /// no staging.
     pub copies_slices: bool,
 }
 
@@ -115,16 +66,18 @@ impl<'a> Device<'a> {
         }
     }
 
-    /// The device copies, and fills with patterns of up to `fill_pattern` bytes.
+    /// The device [copies](super::Backend::copy), and [fills](super::Backend::fill) with patterns of
+    /// up to `fill_pattern` bytes: a power of two, and 1 for a plain `memset`.
     #[must_use]
     pub const fn with_copy_engine(mut self, fill_pattern: u32) -> Self {
         self.fill_pattern = fill_pattern;
         self
     }
 
-    /// The device copies to and from any host memory, in calls that block.
+    /// Beside its copy engine, the driver copies [from](super::Backend::copy_from_slice) and
+    /// [to](super::Backend::copy_to_slice) any host memory, in calls that block.
     #[must_use]
-    pub const fn copying_slices(mut self) -> Self {
+    pub const fn with_slice_copies(mut self) -> Self {
         self.copies_slices = true;
         self
     }
@@ -143,7 +96,28 @@ impl<'a> Device<'a> {
 }
 
 /// One kind of memory that a backend offers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// Some heap serves [`Intent::Plain`]. A mirrored heap needs a [staging](Self::staging) heap beside
+/// it. Foreign memory that cannot be used in place needs one that serves [`Intent::Pinned`].
+///
+/// **Cost:** never blocks; every method takes constant time.
+///
+/// ```
+/// # use hetmem_core::backend::{Budget, Heap};
+/// # use hetmem_core::{Align, Flags, Intent, Sharing};
+/// // A card with memory of its own, and host memory that it can reach.
+/// const HEAPS: [Heap; 2] = [
+///     Heap::new("card", Sharing::Mirrored, Align::at_least(256))
+///         .serving(&[Intent::Plain, Intent::DeviceOnly]),
+///     Heap::new("host", Sharing::Coherent, Align::at_least(256))
+///         .with_flags(Flags::PINNED.union(Flags::MAPPED))
+///         .with_budget(Budget::Host)
+///         .serving(&[Intent::Pinned])
+///         .staging(),
+/// ];
+/// assert!(!HEAPS[0].serves(Intent::Unified));
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Heap {
     /// The name by which an allocation can ask for it, such as `SRAM4`.
@@ -207,7 +181,9 @@ impl Heap {
         self
     }
 
-    /// Adds to the flags that the sharing implies.
+    /// Adds flags that describe the memory: [`PINNED`](Flags::PINNED), [`PORTABLE`](Flags::PORTABLE),
+    /// [`MAPPED`](Flags::MAPPED), [`WRITE_COMBINED`](Flags::WRITE_COMBINED) and
+    /// [`HOST_CACHED`](Flags::HOST_CACHED). The others follow from the sharing, or are the core's to give.
     #[must_use]
     pub const fn with_flags(mut self, flags: Flags) -> Self {
         self.flags = self.flags.union(flags);
@@ -235,14 +211,15 @@ impl Heap {
         self
     }
 
-    /// The heap is one region of `bytes` bytes.
+    /// The heap is one region of `bytes` bytes, obtained without a driver and kept.
     #[must_use]
     pub const fn fixed(mut self, bytes: u64) -> Self {
         self.fixed = true;
         self.with_largest_region(bytes)
     }
 
-    /// Host halves and staged copies come from here.
+    /// The host halves of mirrored buffers, and staged copies, come from here. The heap is coherent,
+    /// and the copy engine reaches it.
     #[must_use]
     pub const fn staging(mut self) -> Self {
         self.staging = true;

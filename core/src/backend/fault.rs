@@ -3,6 +3,8 @@
 use core::fmt;
 
 /// What kind of thing went wrong in a backend. The core acts on this alone.
+///
+/// Code that meets a kind that it does not know treats it as [`Failed`](Self::Failed).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -22,6 +24,14 @@ pub enum FaultKind {
 }
 
 /// A failure reported by a backend.
+///
+/// **Cost:** never blocks; every method takes constant time.
+///
+/// ```
+/// # use hetmem_core::backend::{Fault, FaultKind};
+/// let fault = Fault::new(FaultKind::Failed, "npu_submit").because("the ring is full", -16);
+/// assert_eq!(fault.to_string(), "npu_submit failed: the ring is full (code -16)");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]

@@ -7,7 +7,11 @@ use super::{Backend, Place, QueueId};
 
 /// Describes memory that belongs to someone else: a camera frame, a linker section, or another
 /// library's allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+///
+/// It is only a description. [`Buffer::import`](crate::Buffer::import) makes a buffer of it.
+///
+/// **Cost:** never blocks; every method takes constant time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Foreign {
     /// Its size in bytes.
@@ -16,13 +20,20 @@ pub struct Foreign {
     pub host: Option<NonNull<u8>>,
     /// Where the device sees it, if it already does.
     pub address: Option<u64>,
-    /// The driver's handle for it, such as a `cl_mem`, and its offset there.
-    pub handle: Option<(u64, u64)>,
+    /// The driver's handle for it, such as a `cl_mem`.
+    pub handle: Option<u64>,
+    /// Bytes from the start of the object that `handle` names, or zero without one.
+    pub offset: u64,
 }
+
+// SAFETY: the pointer is plain data here; whoever imports the memory must argue for it.
+unsafe impl Send for Foreign {}
+// SAFETY: as for `Send`, and a `Foreign` has no interior mutability.
+unsafe impl Sync for Foreign {}
 
 impl Foreign {
     const fn new(len: u64) -> Self {
-        Self { len, host: None, address: None, handle: None }
+        Self { len, host: None, address: None, handle: None, offset: 0 }
     }
 
     /// Host memory that the device does not know yet.
@@ -37,7 +48,7 @@ impl Foreign {
 
     /// Memory `offset` bytes into one of the driver's objects.
     pub const fn handle(handle: u64, offset: u64, len: u64) -> Self {
-        Self { handle: Some((handle, offset)), ..Self::new(len) }
+        Self { handle: Some(handle), offset, ..Self::new(len) }
     }
 
     /// The host sees the same bytes at `start`.
@@ -49,6 +60,8 @@ impl Foreign {
 }
 
 /// The source of a copy from another device.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy)]
 #[non_exhaustive]
 pub struct Peer<'a> {
@@ -58,6 +71,13 @@ pub struct Peer<'a> {
     pub queue: QueueId,
     /// The first byte of the source.
     pub place: Place,
+}
+
+impl<'a> Peer<'a> {
+    /// The bytes from `place` on, which are open on a `queue` of `backend`.
+    pub const fn new(backend: &'a dyn Backend, queue: QueueId, place: Place) -> Self {
+        Self { backend, queue, place }
+    }
 }
 
 impl fmt::Debug for Peer<'_> {

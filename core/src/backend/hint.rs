@@ -1,4 +1,6 @@
 //! What a program can tell a driver about where memory will be used.
+//!
+//! A backend answers a variant that it does not know with `Fault::unsupported`.
 
 /// Where a prefetch goes, or what advice is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,7 +28,8 @@ pub enum Advice {
 
 /// A change to the advice on a range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Advise {
+#[non_exhaustive]
+pub enum AdviceChange {
     /// Gives this advice.
     Set(Advice),
     /// Withdraws it.

@@ -5,12 +5,14 @@ use core::ptr::NonNull;
 /// A byte in a region: the region's handle, an offset, and the addresses that it has there.
 ///
 /// A place is only a name. It keeps nothing alive and grants no access.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Place {
     /// The index of the region's heap in [`Backend::heaps`](super::Backend::heaps).
     pub heap: u8,
-    /// The backend's own name for the region, such as a `cl_mem`.
+    /// The backend's own name for the region, such as a `cl_mem`. The core only passes it back.
     pub handle: u64,
     /// Bytes from the start of the region.
     pub offset: u64,
@@ -45,7 +47,7 @@ impl Place {
         self
     }
 
-    /// The place `bytes` further on in the same region.
+    /// The place `bytes` further on in the same region. Nothing is checked, and sums wrap.
     #[inline]
     #[must_use]
     pub fn at(self, bytes: u64) -> Self {

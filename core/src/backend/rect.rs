@@ -1,7 +1,10 @@
 //! The shape of a rectangular copy.
 
 /// Bytes from the start of one row to the next, and from one plane to the next.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Pitch {
     /// At least the rectangle's width.
     pub row: u64,
@@ -9,9 +12,21 @@ pub struct Pitch {
     pub plane: u64,
 }
 
+impl Pitch {
+    /// Rows `row` bytes apart, in planes `plane` bytes apart.
+    pub const fn new(row: u64, plane: u64) -> Self {
+        Self { row, plane }
+    }
+}
+
 /// Planes of rows of bytes, laid out with one pitch in the target and another in the source.
-/// None of its counts is zero, and nothing about it need be aligned.
+///
+/// In one that the core gives, no count is zero and both extents fit in their regions. Nothing
+/// about it need be aligned.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Rect {
     /// Bytes in each row.
     pub width: u64,
@@ -26,18 +41,40 @@ pub struct Rect {
 }
 
 impl Rect {
-    /// Where each row starts in the target and in the source, in that order.
+    /// `planes` planes of `rows` rows of `width` bytes.
+    pub const fn new(width: u64, rows: u64, planes: u64, to: Pitch, from: Pitch) -> Self {
+        Self { width, rows, planes, to, from }
+    }
+
+    /// The same counts, laid out with other pitches.
+    #[must_use]
+    pub const fn with_pitches(self, to: Pitch, from: Pitch) -> Self {
+        Self { to, from, ..self }
+    }
+
+    /// Where each row starts in the target and in the source, in that order. An offset that does
+    /// not fit in 64 bits wraps.
     pub fn row_offsets(&self) -> impl Iterator<Item = (u64, u64)> + use<> {
         let Self { rows, planes, to, from, .. } = *self;
         (0..planes).flat_map(move |plane| {
             (0..rows).map(move |row| {
-                (plane * to.plane + row * to.row, plane * from.plane + row * from.row)
+                let offset = |pitch: Pitch| {
+                    plane.wrapping_mul(pitch.plane).wrapping_add(row.wrapping_mul(pitch.row))
+                };
+                (offset(to), offset(from))
             })
         })
     }
 
-    /// Bytes from the first of the rectangle to its last, when it is laid out with `pitch`.
+    /// Bytes from the first of the rectangle to its last, when it is laid out with `pitch`. That is
+    /// zero if a count is, and `u64::MAX` if it does not fit.
     pub const fn extent(&self, pitch: Pitch) -> u64 {
-        (self.planes - 1) * pitch.plane + (self.rows - 1) * pitch.row + self.width
+        if self.width == 0 || self.rows == 0 || self.planes == 0 {
+            return 0;
+        }
+        (self.planes - 1)
+            .saturating_mul(pitch.plane)
+            .saturating_add((self.rows - 1).saturating_mul(pitch.row))
+            .saturating_add(self.width)
     }
 }

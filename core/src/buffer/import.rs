@@ -220,7 +220,7 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
 fn elements_in<T>(foreign: &Foreign) -> Result<usize> {
     let (size, align) = (size_of::<T>() as u64, align_of::<T>() as u64);
     let host = foreign.host.map(|host| host.addr().get() as u64);
-    let starts = [host, foreign.address, foreign.handle.map(|(_, offset)| offset)];
+    let starts = [host, foreign.address, foreign.handle.and(Some(foreign.offset))];
     if size == 0 {
         return Err(Error::Invalid("imported elements have a size"));
     }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use hetmem_core::backend::{Advice, Advise, Destination, Fault, Place};
+use hetmem_core::backend::{Advice, AdviceChange, Destination, Fault, Place};
 
 use super::context::Stream;
 use super::driver::{Location, refusal, size_t};
@@ -44,7 +44,7 @@ impl Cuda {
         &self,
         at: Place,
         len: u64,
-        change: Advise,
+        change: AdviceChange,
     ) -> Result<(), Fault> {
         let (driver, at, len) = (self.context.bind()?, address_of(at)?, size_t(len)?);
         let tell = |advice, set: bool| {
@@ -66,15 +66,18 @@ impl Cuda {
             driver.check("cuMemAdvise", code)
         };
         match change {
-            Advise::Set(advice) => tell(advice, true).inspect(|()| self.note_accessor(advice)),
-            Advise::Unset(advice) => tell(advice, false),
-            Advise::Clear => {
+            AdviceChange::Set(advice) => {
+                tell(advice, true).inspect(|()| self.note_accessor(advice))
+            }
+            AdviceChange::Unset(advice) => tell(advice, false),
+            AdviceChange::Clear => {
                 let accessors = lock(&self.accessors).clone();
                 [Advice::ReadMostly, Advice::PreferredLocation(Destination::Device)]
                     .into_iter()
                     .chain(accessors.into_iter().map(Advice::AccessedBy))
                     .try_for_each(|advice| tell(advice, false))
             }
+            _ => Err(Fault::unsupported("this change of advice")),
         }
     }
 

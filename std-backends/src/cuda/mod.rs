@@ -48,7 +48,8 @@ use std::task::Waker;
 
 pub use cudarc;
 use hetmem_core::backend::{
-    Advise, Backend, Destination, Device, Fault, Foreign, Heap, Mark, Peer, Place, QueueId, Rect,
+    AdviceChange, Backend, Destination, Device, Fault, Foreign, Heap, Mark, Peer, Place, QueueId,
+    Rect,
 };
 
 pub use adapter::Adapter;
@@ -201,7 +202,7 @@ unsafe impl Backend for Cuda {
         unsafe { self.prefetch(&self.submit_to(queue)?.stream, at, len, to) }
     }
 
-    unsafe fn advise(&self, at: Place, len: u64, change: Advise) -> Result<(), Fault> {
+    unsafe fn advise(&self, at: Place, len: u64, change: AdviceChange) -> Result<(), Fault> {
         // SAFETY: the caller's promises are passed on.
         unsafe { self.change_advice(at, len, change) }
     }

@@ -82,11 +82,11 @@ impl Metal {
     pub(super) unsafe fn import_region(&self, foreign: &Foreign) -> Result<Place, Fault> {
         let unsupported = Fault::unsupported("importing this memory");
         autoreleasepool(|_| match (foreign.handle, foreign.host) {
-            (Some((handle, offset)), _) => {
+            (Some(handle), _) => {
                 // SAFETY: the caller promises that this is a live buffer.
                 let buffer = unsafe { borrow(handle) };
-                let storage = self.vet(buffer, offset.saturating_add(foreign.len))?;
-                Ok(enter(buffer.retain(), storage).at(offset))
+                let storage = self.vet(buffer, foreign.offset.saturating_add(foreign.len))?;
+                Ok(enter(buffer.retain(), storage).at(foreign.offset))
             }
             (None, Some(host)) if self.limits.wraps(host, foreign.len) => {
                 let (len, options) = (foreign.len as usize, options(Storage::Shared));

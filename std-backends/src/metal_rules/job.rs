@@ -31,8 +31,8 @@ impl Job {
     pub fn rect(&self) -> Rect {
         let (width, rows) = (u64::from(self.width), u64::from(self.rows));
         let planes = u64::from(self.threads) / width.div_ceil(4) / rows;
-        let pitch = |layout: Layout| Pitch { row: layout.row.into(), plane: layout.plane.into() };
-        Rect { width, rows, planes, to: pitch(self.to), from: pitch(self.from) }
+        let pitch = |layout: Layout| Pitch::new(layout.row.into(), layout.plane.into());
+        Rect::new(width, rows, planes, pitch(self.to), pitch(self.from))
     }
 }
 

@@ -61,7 +61,7 @@ impl OpenCl {
     /// As for [`Backend::import`](hetmem_core::backend::Backend::import).
     pub(super) unsafe fn import_region(&self, foreign: &Foreign) -> Result<Place, Fault> {
         match (foreign.handle, foreign.host.zip(self.heaps.imported())) {
-            (Some((handle, offset)), _) => self.borrow_object(handle, offset, foreign.len),
+            (Some(handle), _) => self.borrow_object(handle, foreign.offset, foreign.len),
             // Kernels may assume that a `cl_mem` starts at the device's alignment.
             (None, Some((host, heap)))
                 if self.is_aligned(host) && foreign.len <= self.info.largest_buffer =>

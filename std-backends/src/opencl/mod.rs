@@ -114,7 +114,7 @@ unsafe impl Backend for OpenCl {
     fn device(&self) -> Device<'_> {
         Device::new("opencl", &self.info.name, self.info.capacity)
             .with_copy_engine(LONGEST_PATTERN)
-            .copying_slices()
+            .with_slice_copies()
             .with_host_capacity(crate::cpu::machine_memory())
     }
 
@@ -150,12 +150,12 @@ unsafe impl Backend for OpenCl {
         queue.submit_marked(|queue, end| unsafe { self.submit_copy(queue, to, from, len, end) })
     }
 
-    unsafe fn upload(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
+    unsafe fn copy_from_slice(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
         // SAFETY: the caller's promises are passed on.
         unsafe { self.write_slice(to, from) }
     }
 
-    unsafe fn download(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+    unsafe fn copy_to_slice(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
         // SAFETY: the caller's promises are passed on.
         unsafe { self.read_slice(to, from) }
     }
@@ -221,7 +221,7 @@ unsafe impl Backend for OpenCl {
         queue.timeline.record(&queue.native())
     }
 
-    fn record_own_work(&self, queue: QueueId) -> Option<NonZeroU64> {
+    fn work_submitted(&self, queue: QueueId) -> Option<NonZeroU64> {
         let queue = self.queues.get(queue).ok()?;
         let native = queue.native();
         // A failure has lost the timeline, which the marker that is tried next reports.

@@ -121,7 +121,7 @@ impl Queues {
     }
 
     pub(super) fn get(&self, id: QueueId) -> Result<&Queue, Fault> {
-        let [high, low] = id.0.to_be_bytes().map(usize::from);
+        let [high, low] = (id.index() as u16).to_be_bytes().map(usize::from);
         match self.0[high].get().and_then(|level| level[low].get()) {
             Some(queue) => Ok(queue),
             None => Err(refusal("finding a queue", "it was never opened")),
@@ -130,7 +130,7 @@ impl Queues {
 
     pub(super) fn open(&self, id: QueueId, queue: Owned<CommandQueue>) {
         let native = Native { queue: Arc::new(queue), latest: Mutex::default() };
-        let [high, low] = id.0.to_be_bytes().map(usize::from);
+        let [high, low] = (id.index() as u16).to_be_bytes().map(usize::from);
         let entry = &self.0[high].get_or_init(empty_level)[low];
         // The core opens an index on one thread at a time.
         match entry.get() {

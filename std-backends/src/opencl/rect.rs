@@ -81,7 +81,7 @@ impl OpenCl {
         (to, from): (Place, Place),
         rect: &Rect,
     ) -> Result<bool, Fault> {
-        let dense = Pitch { row: rect.width, plane: rect.width * rect.rows };
+        let dense = Pitch::new(rect.width, rect.width * rect.rows);
         let len = rect.extent(dense);
         // Held throughout, so that no other copy comes between the two legs.
         let mut kept = scratch.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -94,12 +94,12 @@ impl OpenCl {
         // SAFETY: the caller's promise, and the buffer is ours. Neither leg is within one object,
         // so neither takes the lock again.
         let leg = |places, rect| unsafe { self.submit_rect((queue, scratch), places, &rect) };
-        match leg((between, from), Rect { to: dense, ..*rect }) {
+        match leg((between, from), rect.with_pitches(dense, rect.from)) {
             // Drivers allocate at the first use.
             Err(fault) if fault.kind == FaultKind::OutOfMemory => return Ok(false),
             gathered => gathered?,
         }
-        leg((to, between), Rect { from: dense, ..*rect })?;
+        leg((to, between), rect.with_pitches(rect.to, dense))?;
         // The driver keeps a released buffer until the commands that use it have finished.
         if size <= LARGEST_KEPT {
             *kept = Some((buffer, size));

@@ -8,8 +8,8 @@ use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
 use hetmem_core::backend::{
-    Advise, Backend, Budget, Destination, Device, Fault, FaultKind, Foreign, Heap, Mark, Peer,
-    Place, QueueId, Rect,
+    AdviceChange, Backend, Budget, Destination, Device, Fault, FaultKind, Foreign, Heap, Mark,
+    Peer, Place, QueueId, Rect,
 };
 
 use super::metal::Commands;
@@ -113,7 +113,7 @@ impl Sim {
         let (sender, bytes) = mpsc::channel();
         let read = move |args: &mut KernelArgs<'_>| _ = sender.send(args.input::<u8>(0).to_vec());
         machine.submit(queue, Work::Kernel { args, kernel: Box::new(read) });
-        let goal = Mark { queue, value: machine.queues[queue].submitted };
+        let goal = Mark::new(queue, machine.queues[queue].submitted);
         unlock_and_wake(self.finish(machine, goal, self.0.settings.patience).0);
         let stopped = Fault::new(FaultKind::Failed, CALL).because("the peer is held or lost", 0);
         bytes.try_recv().map_err(|_| stopped)
@@ -153,7 +153,7 @@ unsafe impl Backend for Sim {
         let device = Device::new("sim", settings.profile.name(), settings.capacity)
             .with_host_capacity(settings.host_capacity)
             .with_copy_engine(settings.fill_pattern);
-        if settings.copies_slices { device.copying_slices() } else { device }
+        if settings.copies_slices { device.with_slice_copies() } else { device }
     }
 
     fn heaps(&self) -> &[Heap] {
@@ -259,12 +259,12 @@ unsafe impl Backend for Sim {
         self.transfer(machine, queue, work, |out| metal_rules::copy_rect(out, to, from, rect))
     }
 
-    unsafe fn upload(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
-        self.enter("upload", |counters| &mut counters.copies)?.upload(to, from)
+    unsafe fn copy_from_slice(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
+        self.enter("copy_from_slice", |counters| &mut counters.copies)?.upload(to, from)
     }
 
-    unsafe fn download(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
-        self.enter("download", |counters| &mut counters.copies)?.download(to, from)
+    unsafe fn copy_to_slice(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
+        self.enter("copy_to_slice", |counters| &mut counters.copies)?.download(to, from)
     }
 
     fn reaches(&self, peer: &dyn Backend) -> bool {
@@ -400,11 +400,11 @@ unsafe impl Backend for Sim {
         Ok(())
     }
 
-    unsafe fn advise(&self, at: Place, len: u64, change: Advise) -> Result<(), Fault> {
+    unsafe fn advise(&self, at: Place, len: u64, change: AdviceChange) -> Result<(), Fault> {
         let mut machine = self.enter("advise", |counters| &mut counters.advisories)?;
         let span = machine.migrating("advise", self.heaps(), at, len)?;
         if let Some(region) = machine.regions.get_mut(&span.region) {
-            region.advice.change(span.range(), change);
+            region.advice.change(span.range(), change)?;
         }
         Ok(())
     }
@@ -417,7 +417,7 @@ unsafe impl Backend for Sim {
         let queue = machine.queues.entry(id);
         queue.open = true;
         if queue.finished < queue.last_mark {
-            let detail = format!("a mark on queue {}", id.0);
+            let detail = format!("a mark on queue {}", id.index());
             let misuse = Misuse::new(Rule::Unfinished, "open_queue").because(detail);
             machine.misuses.report(misuse);
         }
@@ -435,7 +435,7 @@ unsafe impl Backend for Sim {
         machine.check_queue("completed", queue)?;
         let mut machine = self.nudge(machine, queue);
         let value = machine.queues[queue].finished_mark;
-        machine.queues.observe(Mark { queue, value });
+        machine.queues.observe(Mark::new(queue, value));
         unlock_and_wake(machine);
         Ok(value)
     }

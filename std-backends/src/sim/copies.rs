@@ -41,7 +41,7 @@ impl Machine {
     }
 
     pub fn upload(&mut self, to: Place, from: &[u8]) -> Result<(), Fault> {
-        let span = self.idle_mirror("upload", to, from.len(), Access::Write)?;
+        let span = self.idle_mirror("copy_from_slice", to, from.len(), Access::Write)?;
         if !self.faults.omits(Omit::Upload)
             && let Some(region) = self.regions.get_mut(&span.region)
         {
@@ -52,7 +52,7 @@ impl Machine {
     }
 
     pub fn download(&mut self, to: &mut [u8], from: Place) -> Result<(), Fault> {
-        let span = self.idle_mirror("download", from, to.len(), Access::Read)?;
+        let span = self.idle_mirror("copy_to_slice", from, to.len(), Access::Read)?;
         if !self.faults.omits(Omit::Download)
             && let Some(region) = self.regions.get_mut(&span.region)
         {
@@ -93,7 +93,7 @@ impl Machine {
 }
 
 /// The extent of one side of `rect`, or the rule that it breaks.
-fn extent(rect: &Rect, Pitch { row, plane }: Pitch) -> Result<u64, Rule> {
+fn extent(rect: &Rect, Pitch { row, plane, .. }: Pitch) -> Result<u64, Rule> {
     if [rect.width, rect.rows, rect.planes].contains(&0) {
         return Err(Rule::Empty);
     }

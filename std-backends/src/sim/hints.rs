@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hetmem_core::backend::{Advice, Advise, Fault, Heap, Place};
+use hetmem_core::backend::{Advice, AdviceChange, Fault, Heap, Place};
 
 use super::machine::Machine;
 use super::span::Span;
@@ -13,14 +13,16 @@ use super::{Access, Rule, Sim};
 pub(super) struct Advised(Vec<(Range<u64>, Advice)>);
 
 impl Advised {
-    pub fn change(&mut self, range: Range<u64>, change: Advise) {
-        let is_withdrawn = |old: Advice| match change {
-            Advise::Clear => true,
+    pub fn change(&mut self, range: Range<u64>, change: AdviceChange) -> Result<(), Fault> {
+        let named = match change {
+            AdviceChange::Clear => None,
+            AdviceChange::Set(advice) | AdviceChange::Unset(advice) => Some(advice),
+            _ => return Err(Fault::unsupported("this change of advice")),
+        };
+        let is_withdrawn = |old: Advice| match (old, named) {
             // A range has one preferred location.
-            Advise::Set(new) | Advise::Unset(new) => match (old, new) {
-                (Advice::PreferredLocation(_), Advice::PreferredLocation(_)) => true,
-                _ => old == new,
-            },
+            (Advice::PreferredLocation(_), Some(Advice::PreferredLocation(_))) | (_, None) => true,
+            (_, Some(new)) => old == new,
         };
         for (old, advice) in std::mem::take(&mut self.0) {
             let kept = match is_withdrawn(advice) {
@@ -30,9 +32,10 @@ impl Advised {
             let kept = kept.into_iter().filter(|part| !part.is_empty());
             self.0.extend(kept.map(|part| (part, advice)));
         }
-        if let Advise::Set(advice) = change {
+        if let AdviceChange::Set(advice) = change {
             self.0.push((range, advice));
         }
+        Ok(())
     }
 }
 

@@ -173,7 +173,8 @@ impl Machine {
         if self.queues.is_open(queue) {
             return Ok(());
         }
-        let misuse = Misuse::new(Rule::UnknownQueue, call).because(format!("queue {}", queue.0));
+        let misuse =
+            Misuse::new(Rule::UnknownQueue, call).because(format!("queue {}", queue.index()));
         Err(self.misuses.refuse(misuse))
     }
 
@@ -182,7 +183,7 @@ impl Machine {
         if mark.value <= self.queues[mark.queue].last_mark {
             return Ok(());
         }
-        let detail = format!("value {} on queue {}", mark.value, mark.queue.0);
+        let detail = format!("value {} on queue {}", mark.value, mark.queue.index());
         let misuse = Misuse::new(Rule::UnknownMark, call).because(detail);
         Err(self.misuses.refuse(misuse))
     }
@@ -218,7 +219,7 @@ impl Machine {
         for span in work.spans() {
             self.expect_ready(work.name(), &span);
             if let Some(race) = self.queues.race(queue, &span) {
-                let detail = format!("queue {} against {}", queue.0, race.culprit);
+                let detail = format!("queue {} against {}", queue.index(), race.culprit);
                 let misuse = Misuse::new(Rule::Race, work.name()).at(span.region, race.range);
                 self.misuses.report(misuse.because(detail));
             }

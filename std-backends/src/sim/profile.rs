@@ -145,8 +145,8 @@ impl Settings {
 
     pub fn limit(&self, budget: Budget) -> u64 {
         match budget {
-            Budget::Device => self.capacity,
             Budget::Host => self.host_capacity,
+            _ => self.capacity,
         }
     }
 

@@ -39,10 +39,10 @@ impl Sim {
             return machine;
         }
         let count = machine.queues.count();
-        let queue = QueueId(machine.rng.usize(..count) as u16);
+        let queue = QueueId::new(machine.rng.usize(..count) as u16);
         let goal = machine.queues[queue].finished + machine.rng.u64(1..=4);
         let value = goal.min(machine.queues[queue].submitted);
-        self.advance(machine, Mark { queue, value }).0
+        self.advance(machine, Mark::new(queue, value)).0
     }
 
     /// Lets a polled queue reach its next mark, sooner or later.
@@ -54,7 +54,7 @@ impl Sim {
             return machine;
         }
         let value = machine.queues[queue].next_mark();
-        self.advance(machine, Mark { queue, value }).0
+        self.advance(machine, Mark::new(queue, value)).0
     }
 
     /// Reaches `goal`, waiting for other threads' kernels and up to `patience` for held queues.
@@ -89,11 +89,11 @@ impl Sim {
     pub(super) fn run_everything(&self) {
         let mut machine = self.lock();
         for index in 0..machine.queues.count() {
-            let queue = QueueId(index as u16);
+            let queue = QueueId::new(index as u16);
             let value = machine.queues[queue].submitted;
-            machine = self.finish(machine, Mark { queue, value }, Duration::ZERO).0;
+            machine = self.finish(machine, Mark::new(queue, value), Duration::ZERO).0;
             let value = machine.queues[queue].finished;
-            machine.queues.observe(Mark { queue, value });
+            machine.queues.observe(Mark::new(queue, value));
         }
         unlock_and_wake(machine);
     }

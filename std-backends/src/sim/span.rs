@@ -39,7 +39,7 @@ impl Span {
     pub fn rows(&self) -> impl Iterator<Item = Self> + use<> {
         let Self { region, offset, access, .. } = *self;
         let rows = self.grid.into_iter().flat_map(move |(rect, pitch)| {
-            let starts = Rect { to: pitch, ..rect }.row_offsets();
+            let starts = rect.with_pitches(pitch, rect.from).row_offsets();
             starts.map(move |(start, _)| Self::new(region, offset + start, rect.width, access))
         });
         rows.chain(self.grid.is_none().then_some(*self))

@@ -90,7 +90,7 @@ impl Sim {
                 continue;
             }
             let sim = self.clone();
-            let builder = thread::Builder::new().name(format!("sim queue {}", queue.0));
+            let builder = thread::Builder::new().name(format!("sim queue {}", queue.index()));
             match builder.spawn(move || sim.serve(queue)) {
                 Ok(_) => machine.queues[queue].attended = true,
                 // With no thread to be had, the tasks' own polls move the queue along.
@@ -113,7 +113,7 @@ impl Sim {
                 machine = self.lock();
             } else if moving && machine.is_awaited(queue) {
                 let value = machine.queues[queue].next_mark();
-                (machine, moving) = self.finish(machine, Mark { queue, value }, Duration::ZERO);
+                (machine, moving) = self.finish(machine, Mark::new(queue, value), Duration::ZERO);
             } else {
                 machine.queues[queue].attended = false;
                 drop(machine);

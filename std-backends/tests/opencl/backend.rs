@@ -22,7 +22,7 @@ const OTHER: QueueId = QueueId::DOWNLOADS;
 
 pub fn mark(cl: &OpenCl, queue: QueueId) -> Mark {
     let value = cl.record(queue).unwrap();
-    Mark { queue, value }
+    Mark::new(queue, value)
 }
 
 pub fn finish(cl: &OpenCl, queue: QueueId) {
@@ -279,7 +279,7 @@ fn a_sub_buffer_needs_an_origin_aligned_in_bytes() {
 #[test]
 fn a_reopened_queue_carries_on_its_timeline() {
     on_each_setup(|cl| {
-        let queue = QueueId(300);
+        let queue = QueueId::new(300);
         assert_eq!(cl.record(queue).unwrap_err().cause, "it was never opened");
         let mut last = 0;
         for _ in 0..3 {
@@ -290,7 +290,7 @@ fn a_reopened_queue_carries_on_its_timeline() {
                 assert!(value > last);
                 last = value;
             }
-            let mark = Mark { queue, value: last };
+            let mark = Mark::new(queue, last);
             cl.order(MAIN, mark).unwrap();
             finish(cl, MAIN);
             cl.wait(mark).unwrap();
@@ -305,7 +305,7 @@ fn the_users_context_and_queue_outlive_their_handles() {
         let context = Context::from_device(&device).unwrap();
         let own = CommandQueue::create_default(&context, 0).unwrap();
         let cl = OpenCl::options().open_in(&context, &device).unwrap();
-        let queue = QueueId(2);
+        let queue = QueueId::new(2);
         open_queue(&cl, queue, Some(&own)).unwrap();
         assert_eq!(cl.context().get(), context.get());
         assert_eq!(cl.native_queue(queue).unwrap().get(), own.get());
@@ -340,7 +340,7 @@ fn a_queue_of_a_sibling_device_is_refused() {
         let cl = OpenCl::options().open_in(&context, &Device::new(second)).unwrap();
         let queue = CommandQueue::create_default(&context, 0).unwrap();
         assert_eq!(queue.device().unwrap(), first);
-        let fault = open_queue(&cl, QueueId(2), Some(&queue)).unwrap_err();
+        let fault = open_queue(&cl, QueueId::new(2), Some(&queue)).unwrap_err();
         assert_eq!(fault.cause, "it belongs to another device");
     });
 }
@@ -377,15 +377,15 @@ fn a_copy_is_its_own_fence_until_the_backend_submits_more() {
         let download = || copy(cl, MAIN, host.place, region.place, SIZE);
         download();
         let gate = Gate::on(cl, MAIN);
-        let copied = cl.record_own_work(MAIN).unwrap().get();
-        cl.wait(Mark { queue: MAIN, value: copied }).unwrap();
+        let copied = cl.work_submitted(MAIN).unwrap().get();
+        cl.wait(Mark::new(MAIN, copied)).unwrap();
 
         download();
         let stalled = mark(cl, MAIN);
-        let after_a_marker = cl.record_own_work(MAIN);
+        let after_a_marker = cl.work_submitted(MAIN);
         download();
         cl.order(MAIN, mark(cl, OTHER)).unwrap();
-        let (after_a_barrier, completed) = (cl.record_own_work(MAIN), cl.completed(MAIN));
+        let (after_a_barrier, completed) = (cl.work_submitted(MAIN), cl.completed(MAIN));
         gate.end(event::CL_COMPLETE);
         finish(cl, MAIN);
         assert_eq!((after_a_marker, after_a_barrier, completed), (None, None, Ok(copied)));
@@ -415,7 +415,7 @@ fn threads_work_on_blocks_of_one_region_at_once() {
             for index in 0..4 {
                 let (block, half) = (region.place.at(index * BLOCK), host.place.at(index * BLOCK));
                 scope.spawn(move || {
-                    let queue = QueueId(2 + index as u16);
+                    let queue = QueueId::new(2 + index as u16);
                     open_queue(cl, queue, None).unwrap();
                     for round in 0..50 {
                         let byte = (index * 50 + round) as u8;

@@ -19,8 +19,8 @@ fn copy(cl: &OpenCl, to: &Region<'_>, from: &Region<'_>, crop: &Crop) {
 
 /// Takes 80 rows out of the second half of a region, and lays them `row` bytes apart in the first.
 fn tall(row: u64) -> Crop {
-    let [to, from] = [row, 40].map(|row| Pitch { row, plane: row * 25 });
-    let rect = Rect { width: 9, rows: 20, planes: 4, to, from };
+    let [to, from] = [row, 40].map(|row| Pitch::new(row, row * 25));
+    let rect = Rect::new(9, 20, 4, to, from);
     Crop { rect, to: 3, from: SIZE - rect.extent(from) }
 }
 

@@ -1,4 +1,4 @@
-use hetmem_core::backend::Advise;
+use hetmem_core::backend::AdviceChange;
 use hetmem_core::{Advice, Destination, ForeignRange, Hint, Memory, Options, Prefetcher};
 
 use super::*;
@@ -49,7 +49,7 @@ fn foreign_managed_memory_is_prefetched_and_advised_by_address() {
 fn mistakes_with_hints_are_reported() {
     let sim = Sim::new(Profile::Discrete, 1).lazy();
     let (pinned, managed) = (region(&sim, "pinned", 512), region(&sim, "managed", 512));
-    assert!(unsafe { sim.advise(pinned, 512, Advise::Clear) }.is_err());
+    assert!(unsafe { sim.advise(pinned, 512, AdviceChange::Clear) }.is_err());
     assert!(unsafe { sim.migrate(A, managed, 513, Destination::Device) }.is_err());
     unsafe { sim.migrate(A, managed, 512, Destination::Device) }.unwrap();
     unsafe { sim.release(managed, 512) };

@@ -60,7 +60,7 @@ fn region(sim: &Sim, heap: &str, size: u64) -> Place {
 
 fn mark(sim: &Sim, queue: QueueId) -> Mark {
     let value = sim.record(queue).unwrap();
-    Mark { queue, value }
+    Mark::new(queue, value)
 }
 
 fn sync(sim: &Sim, queue: QueueId) {
@@ -106,7 +106,7 @@ fn rules(sim: &Sim) -> Vec<Rule> {
 
 /// Adds one to 512 bytes of 0x11 by way of device memory and three queues.
 fn mirrored_round_trip(sim: &Sim) -> Vec<u8> {
-    let work = QueueId(2);
+    let work = QueueId::new(2);
     unsafe { sim.open_queue(work, None) }.unwrap();
     let (host, device) = (region(sim, "pinned", 512), region(sim, "device", 512));
     poke(host, &[0x11; 512]);

@@ -10,7 +10,7 @@ fn nonsense_is_refused_and_named() {
     unsafe { sim.release(dead, 256) };
     let copy = |to, from, len| unsafe { sim.copy(A, to, from, len) };
     let fill = |to, len, pattern: &[u8]| unsafe { sim.fill(A, to, len, pattern) };
-    let unrecorded = Mark { queue: A, value: 9 };
+    let unrecorded = Mark::new(A, 9);
     let cases = [
         (copy(dead, host, 1), Rule::DeadRegion),
         (copy(device.at(1), host, 256), Rule::OutOfRange),
@@ -25,7 +25,7 @@ fn nonsense_is_refused_and_named() {
         (unsafe { sim.hand_over(A, host, 256) }, Rule::WrongHeap),
         (unsafe { sim.allocate(0, 0) }.map(drop), Rule::Empty),
         (unsafe { sim.allocate(9, 1) }.map(drop), Rule::WrongHeap),
-        (sim.record(QueueId(7)).map(drop), Rule::UnknownQueue),
+        (sim.record(QueueId::new(7)).map(drop), Rule::UnknownQueue),
         (sim.wait(unrecorded), Rule::UnknownMark),
         (sim.order(B, unrecorded), Rule::UnknownMark),
     ];

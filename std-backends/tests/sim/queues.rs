@@ -98,7 +98,7 @@ fn only_unordered_conflicts_are_races() {
 
 #[test]
 fn a_reopened_queue_carries_on_its_timeline() {
-    let (sim, queue) = (Sim::new(Profile::Coherent, 0), QueueId(5));
+    let (sim, queue) = (Sim::new(Profile::Coherent, 0), QueueId::new(5));
     unsafe { sim.open_queue(queue, None) }.unwrap();
     let old = mark(&sim, queue);
     sim.wait(old).unwrap();

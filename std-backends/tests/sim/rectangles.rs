@@ -5,13 +5,7 @@ use hetmem_core::backend::{Pitch, Rect};
 use super::*;
 
 /// Two planes of three rows of five bytes, from packed to spread out.
-const SPREAD: Rect = Rect {
-    width: 5,
-    rows: 3,
-    planes: 2,
-    to: Pitch { row: 20, plane: 80 },
-    from: Pitch { row: 5, plane: 15 },
-};
+const SPREAD: Rect = Rect::new(5, 3, 2, Pitch::new(20, 80), Pitch::new(5, 15));
 
 fn copy_rect(sim: &Sim, queue: QueueId, to: Place, from: Place, rect: Rect) -> Result<(), Fault> {
     unsafe { sim.copy_rect(queue, to, from, &rect) }
@@ -80,15 +74,15 @@ fn races_are_judged_by_rows() {
 
 #[test]
 fn a_rectangle_that_breaks_its_contract_is_refused() {
-    let pitch = |row, plane| Pitch { row, plane };
+    let counted = |width, rows, planes| Rect::new(width, rows, planes, SPREAD.to, SPREAD.from);
     for (rect, source, rule) in [
-        (Rect { width: 0, ..SPREAD }, 200, Rule::Empty),
-        (Rect { rows: 0, ..SPREAD }, 200, Rule::Empty),
-        (Rect { planes: 0, ..SPREAD }, 200, Rule::Empty),
-        (Rect { from: pitch(4, 16), ..SPREAD }, 200, Rule::BadPitch),
-        (Rect { to: pitch(20, 70), ..SPREAD }, 200, Rule::BadPitch),
-        (Rect { to: pitch(20, 40), ..SPREAD }, 200, Rule::BadPitch),
-        (Rect { planes: u64::MAX, ..SPREAD }, 200, Rule::OutOfRange),
+        (counted(0, 3, 2), 200, Rule::Empty),
+        (counted(5, 0, 2), 200, Rule::Empty),
+        (counted(5, 3, 0), 200, Rule::Empty),
+        (SPREAD.with_pitches(SPREAD.to, Pitch::new(4, 16)), 200, Rule::BadPitch),
+        (SPREAD.with_pitches(Pitch::new(20, 70), SPREAD.from), 200, Rule::BadPitch),
+        (SPREAD.with_pitches(Pitch::new(20, 40), SPREAD.from), 200, Rule::BadPitch),
+        (counted(5, 3, u64::MAX), 200, Rule::OutOfRange),
         (SPREAD, 227, Rule::OutOfRange),
         (SPREAD, 46, Rule::Overlap),
     ] {

@@ -45,7 +45,7 @@ fn awaited_work_runs_by_itself_and_no_further() {
 
 #[test]
 fn a_held_queue_keeps_only_its_own_tasks_waiting() {
-    let (sim, other) = (Sim::new(Profile::Coherent, 0), QueueId(2));
+    let (sim, other) = (Sim::new(Profile::Coherent, 0), QueueId::new(2));
     unsafe { sim.open_queue(other, None) }.unwrap();
     sim.hold(A);
     let held = mark(&sim, A);
@@ -107,6 +107,6 @@ fn a_stepped_device_serves_one_task_at_a_time() {
 #[test]
 fn a_mark_that_was_never_recorded_cannot_be_awaited() {
     let sim = Sim::new(Profile::Coherent, 0);
-    assert_eq!(kind(sim.wake_after(Mark { queue: A, value: 1 }, Waker::noop())), FaultKind::Failed);
+    assert_eq!(kind(sim.wake_after(Mark::new(A, 1), Waker::noop())), FaultKind::Failed);
     assert_eq!((rules(&sim), sim.waiting_tasks()), (vec![Rule::UnknownMark], 0));
 }

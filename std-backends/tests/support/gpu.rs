@@ -50,9 +50,9 @@ impl Crop {
         let (width, rows, planes) = (rng.u64(1..40), rng.u64(1..6), rng.u64(1..4));
         let [to, from] = [(); 2].map(|()| {
             let row = width + rng.u64(..3) * rng.u64(..20);
-            Pitch { row, plane: row * (rows + rng.u64(..3)) }
+            Pitch::new(row, row * (rows + rng.u64(..3)))
         });
-        let rect = Rect { width, rows, planes, to, from: if rng.u8(..3) == 0 { to } else { from } };
+        let rect = Rect::new(width, rows, planes, to, if rng.u8(..3) == 0 { to } else { from });
         let upper = rng.u64(..2);
         let [to, from] = [(upper, rect.to), (1 - upper, rect.from)].map(|(half, pitch)| {
             let last = size / 2 - rect.extent(pitch);

@@ -29,7 +29,7 @@ pub fn check_message(error: Error) {
             vec![what.into(), bytes.to_string(), multiple.to_string()]
         }
         Error::NoSuchMemory { intent, required, unmet } => {
-            let flags = required.iter_names().map(|(name, _)| name.into());
+            let flags = required.iter().map(|flag| flag.to_string());
             flags.chain([format!("{intent:?}"), unmet.into()]).collect()
         }
         Error::WouldLoseData { side, offset } => vec![side.to_string(), offset.to_string()],

@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use hetmem::Lock;
 use hetmem::backend::{
-    Advise, Backend, Destination, Device, Fault, Foreign, Heap, Mark, Place, QueueId,
+    AdviceChange, Backend, Destination, Device, Fault, Foreign, Heap, Mark, Place, QueueId,
 };
 use hetmem::sim::Sim;
 use shuttle::thread;
@@ -71,15 +71,15 @@ unsafe impl Backend for Scheduled {
         fn import(foreign: &Foreign) -> Result<Place, Fault>;
         fn release_import(region: Place, size: u64) -> ();
         fn copy(queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault>;
-        fn upload(to: Place, from: &[u8]) -> Result<(), Fault>;
-        fn download(to: &mut [u8], from: Place) -> Result<(), Fault>;
+        fn copy_from_slice(to: Place, from: &[u8]) -> Result<(), Fault>;
+        fn copy_to_slice(to: &mut [u8], from: Place) -> Result<(), Fault>;
         fn fill(queue: QueueId, to: Place, len: u64, pattern: &[u8]) -> Result<(), Fault>;
         fn clean(at: Place, len: u64) -> Result<(), Fault>;
         fn invalidate(at: Place, len: u64) -> Result<(), Fault>;
         fn hand_over(queue: QueueId, region: Place, size: u64) -> Result<(), Fault>;
         fn take_back(region: Place, size: u64) -> Result<NonNull<u8>, Fault>;
         fn migrate(queue: QueueId, at: Place, len: u64, to: Destination) -> Result<(), Fault>;
-        fn advise(at: Place, len: u64, change: Advise) -> Result<(), Fault>;
+        fn advise(at: Place, len: u64, change: AdviceChange) -> Result<(), Fault>;
         fn open_queue(queue: QueueId, native: Option<&dyn Any>) -> Result<(), Fault>;
     }
 
@@ -95,7 +95,7 @@ unsafe impl Backend for Scheduled {
     fn record(&self, queue: QueueId) -> Result<u64, Fault> {
         let value = step(|| self.0.record(queue))?;
         if below(4) == 0 {
-            self.wake_after(Mark { queue, value }, Waker::noop()).ok();
+            self.wake_after(Mark::new(queue, value), Waker::noop()).ok();
         }
         Ok(value)
     }

@@ -84,7 +84,7 @@ impl<S: Build> Timelines<S> {
         let finished = |timeline: &Timeline| {
             !timeline.owned
                 && timeline.open == 0
-                && (!S::has(Lacks::NATIVE_QUEUES) || timeline.visitors == 0)
+                && (!S::has(Lacks::QUEUE_OBJECTS) || timeline.visitors == 0)
                 && !timeline.is_running()
         };
         let index = match self.users.iter().position(finished) {

@@ -52,7 +52,7 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
             if let Some(ticket) = &mut progress.grant.ticket {
                 ticket.due = match access.work {
                     Work::Guard => self.backend.guard_opened(access.queue),
-                    Work::Fill(_) | Work::Copy { .. } => self.backend.record_own_work(access.queue),
+                    Work::Fill(_) | Work::Copy { .. } => self.backend.work_submitted(access.queue),
                     _ => None,
                 };
             }
@@ -83,7 +83,7 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
         let _lease = leased.then(|| OnDrop(|| self.end_lease(from.record)));
         // SAFETY: the writes to the window have finished, its borrow keeps new ones away, and the
         // lease keeps a movable buffer where it is.
-        self.checked(unsafe { self.backend.download(&mut to[..from.len()], place) })?;
+        self.checked(unsafe { self.backend.copy_to_slice(&mut to[..from.len()], place) })?;
         self.books.with(|books| books.count_transfer(from.record, Side::Host, from.len() as u64));
         Ok(())
     }
@@ -177,7 +177,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                 }
                 Action::Settle(blocker, _) => self.settle(blocker, patience)?,
                 Action::EndSteps(ticket) => {
-                    let due = self.backend.record_own_work(ticket.queue);
+                    let due = self.backend.work_submitted(ticket.queue);
                     self.settle(Blocker::Open(Ticket { due, ..ticket }), patience)?;
                 }
                 Action::Perform(step) => {

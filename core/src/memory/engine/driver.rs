@@ -5,7 +5,7 @@ use core::any::Any;
 use core::ptr::NonNull;
 
 use super::Manager;
-use crate::backend::{Advise, Backend, Lacks, Place, QueueId};
+use crate::backend::{AdviceChange, Backend, Lacks, Place, QueueId};
 use crate::coherence::Step;
 use crate::memory::books::{Need, Progress, Spent};
 use crate::memory::lease::NO_HOST_POINTER;
@@ -67,7 +67,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                 })
             }
             // SAFETY: the target is borrowed uniquely and claimed, and earlier work on it is over.
-            (None, Work::Upload(bytes)) => unsafe { backend.upload(device, bytes) },
+            (None, Work::Upload(bytes)) => unsafe { backend.copy_from_slice(device, bytes) },
             // SAFETY: as for a copy; the source is open on the peer's queue.
             (None, Work::CopyFromPeer(from)) => unsafe {
                 backend.copy_from_peer(queue, device, from, len)
@@ -147,7 +147,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// failing to is no error.
     pub(super) fn clear_advice(&self, at: Place, len: u64) {
         // SAFETY: the buffer is still live, and took advice, so its heap migrates.
-        _ = self.checked(unsafe { self.backend.advise(at, len, Advise::Clear) });
+        _ = self.checked(unsafe { self.backend.advise(at, len, AdviceChange::Clear) });
     }
 
     /// Opens a queue at an index that the books have just handed out.

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::{Manager, Queues};
-use crate::backend::{Advise, Backend, Destination, Mark, Place, QueueId};
+use crate::backend::{AdviceChange, Backend, Destination, Mark, Place, QueueId};
 use crate::memory::Window;
 use crate::{Lock, PrefetchStats, Result, Side, Storage};
 
@@ -12,7 +12,7 @@ pub trait Hints {
     /// Counts a prefetch that ends at `mark`. An access to `subject` on its side will be a hit.
     fn prefetch_started(&self, mark: Mark, len: u64, subject: Option<(&Window, Side)>);
     /// Changes the advice on a window of a heap that migrates.
-    fn advise(&self, window: &Window, change: Advise) -> Result<()>;
+    fn advise(&self, window: &Window, change: AdviceChange) -> Result<()>;
     /// # Safety
     ///
     /// The range is memory that the driver migrates, and stays so until `queue` has finished.
@@ -26,7 +26,7 @@ pub trait Hints {
     /// # Safety
     ///
     /// The range is memory that the driver migrates.
-    unsafe fn advise_foreign(&self, at: Place, len: u64, change: Advise) -> Result<()>;
+    unsafe fn advise_foreign(&self, at: Place, len: u64, change: AdviceChange) -> Result<()>;
     fn prefetch_stats(&self) -> PrefetchStats;
     fn count_access(&self, hit: bool);
 }
@@ -51,7 +51,7 @@ impl<B: Backend, L: Lock, S: Storage> Hints for Manager<B, L, S> {
         self.books.with(|books| books.prefetch_started(mark, len, subject));
     }
 
-    fn advise(&self, window: &Window, change: Advise) -> Result<()> {
+    fn advise(&self, window: &Window, change: AdviceChange) -> Result<()> {
         let at = self.books.with(|books| {
             books.record(window.record).advised = true;
             books.place_of(window.record, Side::Device, window.bytes.start)
@@ -72,7 +72,7 @@ impl<B: Backend, L: Lock, S: Storage> Hints for Manager<B, L, S> {
         self.checked(unsafe { self.backend.migrate(queue, at, len, to) })
     }
 
-    unsafe fn advise_foreign(&self, at: Place, len: u64, change: Advise) -> Result<()> {
+    unsafe fn advise_foreign(&self, at: Place, len: u64, change: AdviceChange) -> Result<()> {
         self.books.with(|books| books.alive())?;
         // SAFETY: the caller's promise.
         self.checked(unsafe { self.backend.advise(at, len, change) })

@@ -152,7 +152,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
     /// If another thread closed those ranges first, the index could go to a new queue meanwhile. A
     /// fence on the old queue would then finish ahead of lower values on the new one.
     fn visit(&self, queue: QueueId, ticket: Option<Ticket>) -> Result<Mark> {
-        if !Self::has(Lacks::NATIVE_QUEUES) || queue.index() < QueueId::BUILT_IN {
+        if !Self::has(Lacks::QUEUE_OBJECTS) || queue.index() < QueueId::BUILT_IN {
             return self.fence(queue, &[ticket]);
         }
         let closed = self.books.with(|books| {

@@ -199,7 +199,7 @@ impl<Q: CommandQueue> Queues<Q> {
     /// Never waits. Wakers do not run in completion handlers: one that dropped its memory would wait
     /// there for the handlers behind it.
     pub fn wake_after(self: &Arc<Self>, mark: Mark, waker: &Waker) -> Result<(), Fault> {
-        let Mark { queue, value } = mark;
+        let Mark { queue, value, .. } = mark;
         let tasks = Arc::clone(&self.lock().lane(queue)?.tasks);
         tasks.enrol(value, waker.clone());
         if self.lock().is_complete(mark) != Ok(false) {
@@ -214,7 +214,7 @@ impl<Q: CommandQueue> Queues<Q> {
                 tasks.wake_up_to(completed);
                 // One value at a time, since a task may yet come for any of them.
                 if completed < earliest {
-                    _ = queues.wait(Mark { queue, value: completed + 1 });
+                    _ = queues.wait(Mark::new(queue, completed + 1));
                 }
             }
         })
@@ -273,7 +273,7 @@ impl<Q: CommandQueue> Queues<Q> {
             let value = self.healthy()?.lane(queue)?.push(after);
             std::mem::forget(slot);
             let queues = Arc::clone(self);
-            let ended = move |outcome| queues.ended(Mark { queue, value }, outcome);
+            let ended = move |outcome| queues.ended(Mark::new(queue, value), outcome);
             Q::commit(commands, &event, value, ended);
             Ok((value, result))
         })

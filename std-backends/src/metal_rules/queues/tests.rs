@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::*;
 
-const A: QueueId = QueueId(0);
-const B: QueueId = QueueId(1);
+const A: QueueId = QueueId::new(0);
+const B: QueueId = QueueId::new(1);
 const PATIENCE: Duration = Duration::from_secs(60);
 const FAILURE: Fault = Fault::new(FaultKind::Failed, "a command buffer");
 
@@ -114,7 +114,7 @@ fn device(origin: Origin) -> (Arc<Queues<Mock>>, [Mock; 2]) {
 /// Submits some work, and marks it.
 fn work(queues: &Arc<Queues<Mock>>, queue: QueueId) -> Mark {
     queues.submit(queue, |_| Ok(())).unwrap();
-    Mark { queue, value: queues.record(queue).unwrap() }
+    Mark::new(queue, queues.record(queue).unwrap())
 }
 
 fn alarm() -> (Waker, mpsc::Receiver<()>) {
@@ -141,7 +141,7 @@ fn a_mark_waits_for_every_earlier_command_buffer() {
     woken.recv_timeout(PATIENCE).unwrap();
     queues.wake_after(marks[0], &waker).unwrap();
     woken.try_recv().unwrap();
-    assert!(queues.wait(Mark { queue: A, value: 4 }).is_err());
+    assert!(queues.wait(Mark::new(A, 4)).is_err());
     queues.close();
     a.end(3, Ok(()));
     assert_eq!(Arc::strong_count(&queues), 1);
@@ -241,7 +241,7 @@ fn recording_and_ordering_never_wait_for_a_full_queue() {
     let values: Vec<_> = (0..1000).map(|_| queues.record(A).unwrap()).collect();
     assert!(values.is_sorted() && values[15] == 16 && values[999] == 17);
 
-    let (owed, other) = (Mark { queue: A, value: 17 }, work(&queues, B));
+    let (owed, other) = (Mark::new(A, 17), work(&queues, B));
     for refused in [queues.order(A, other), queues.order(B, owed)] {
         assert_eq!(refused.unwrap_err().kind, FaultKind::Unsupported);
     }

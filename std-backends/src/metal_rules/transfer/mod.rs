@@ -113,8 +113,8 @@ fn by_blits<E: Encoder>(out: &mut E, to: Place, from: Place, len: u64) -> Result
 }
 
 fn line(width: u64) -> Rect {
-    let pitch = Pitch { row: width, plane: width };
-    Rect { width, rows: 1, planes: 1, to: pitch, from: pitch }
+    let pitch = Pitch::new(width, width);
+    Rect::new(width, 1, 1, pitch, pitch)
 }
 
 /// Dispatches a rectangle, in halves for as long as it spans too much.

@@ -64,9 +64,9 @@ fn check(cases: u64, mut kernel: impl FnMut(&mut [u8], &[u8], &Job)) {
                 let (width, rows, planes) = (rng.u64(1..24) * unit, rng.u64(1..9), rng.u64(1..5));
                 let mut pitch = || {
                     let row = width + rng.u64(..30) * unit;
-                    Pitch { row, plane: row * (rows + rng.u64(..3)) }
+                    Pitch::new(row, row * (rows + rng.u64(..3)))
                 };
-                let rect = Rect { width, rows, planes, to: pitch(), from: pitch() };
+                let rect = Rect::new(width, rows, planes, pitch(), pitch());
                 for (target, source) in rect.row_offsets() {
                     moved(to + target, from + source, width);
                 }
@@ -133,8 +133,8 @@ fn blits_take_what_they_can() {
     assert_eq!(kinds(&|out| fill(out, START, 1 << 20, &[7, 8])), "k");
 
     let rect = |width, rows, row| {
-        let pitch = Pitch { row, plane: row * rows };
-        Rect { width, rows, planes: 1, to: pitch, from: pitch }
+        let pitch = Pitch::new(row, row * rows);
+        Rect::new(width, rows, 1, pitch, pitch)
     };
     assert_eq!(kinds(&|out| copy_rect(out, START, far, &rect(64, 1080, 1920))), "k");
     assert_eq!(kinds(&|out| copy_rect(out, START, far, &rect(1 << 20, 5, 2 << 20))), "bbbbb");

@@ -152,7 +152,7 @@ fn host(at: Place) -> *mut u8 {
 // are handed out. A mark completes only when the driver, which alone can start a transfer, says so.
 unsafe impl<C: Cache, W: Wait, const N: usize> Backend for Dram<C, W, N> {
     fn lacks() -> Lacks {
-        Lacks::all()
+        Lacks::COPY_ENGINE | Lacks::GROWTH | Lacks::LOSS | Lacks::QUEUE_OBJECTS
     }
 
     fn device(&self) -> Device<'_> {
@@ -185,8 +185,6 @@ unsafe impl<C: Cache, W: Wait, const N: usize> Backend for Dram<C, W, N> {
         }
         Ok(place)
     }
-
-    unsafe fn release(&self, _region: Place, _size: u64) {}
 
     /// Foreign memory may be cached, so it is treated as the first cached region is. It is bounced
     /// unless its bus address is given: it may be in RAM, such as DTCM, that no DMA engine reaches.

@@ -14,7 +14,7 @@ pub use chip::{Chip, Supply};
 use embedded_hal::delay::DelayNs;
 use embedded_hal::spi::SpiDevice;
 use hetmem_core::backend::{
-    Backend, Budget, Device, Fault, FaultKind, Heap, Lacks, Place, QueueId,
+    Backend, Budget, Device, Fault, FaultKind, Heap, Lacks, Mark, Place, QueueId,
 };
 use hetmem_core::{Align, Intent, Refused, Sharing};
 use protocol::{Link, PATTERN};
@@ -119,8 +119,6 @@ unsafe impl<S: SpiDevice + 'static, W: Wait> Backend for SpiRam<S, W> {
         Ok(place)
     }
 
-    unsafe fn release(&self, _region: Place, _size: u64) {}
-
     unsafe fn copy(&self, _queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
         let len = len as usize;
         self.on_bus(|mut link| match (to.host, from.host) {
@@ -149,6 +147,11 @@ unsafe impl<S: SpiDevice + 'static, W: Wait> Backend for SpiRam<S, W> {
             return Err(Fault::unsupported("filling the staging arena"));
         }
         self.on_bus(|mut link| link.fill(to.offset as u32, len as usize, pattern))
+    }
+
+    /// No work outlasts its call, and the default's loop would cost flash.
+    fn wait(&self, _mark: Mark) -> Result<(), Fault> {
+        Ok(())
     }
 
     fn pause(&self) {

@@ -24,7 +24,7 @@ fn visit<R>(cuda: &Cuda, place: Place, visitor: impl FnOnce(&mut [u8]) -> R) -> 
     let copy = |to, from| {
         // SAFETY: they are whole regions, and the copy is waited for.
         unsafe { cuda.copy(QUEUE, to, from, SIZE) }.unwrap();
-        cuda.wait(Mark { queue: QUEUE, value: cuda.record(QUEUE).unwrap() }).unwrap();
+        cuda.wait(Mark::new(QUEUE, cuda.record(QUEUE).unwrap())).unwrap();
     };
     let half = region(cuda, "pinned");
     copy(half, place);
@@ -71,9 +71,8 @@ fn a_rectangle_is_one_call_between_any_heaps() {
 #[test]
 fn a_rectangle_is_split_only_where_the_driver_cannot_take_it() {
     on(DESKTOP, || {
-        let [to, from] = [10, 100].map(|row| Pitch { row, plane: row * 7 });
-        let crop =
-            Crop { rect: Rect { width: 9, rows: 6, planes: 4, to, from }, to: 1, from: 5000 };
+        let [to, from] = [10, 100].map(|row| Pitch::new(row, row * 7));
+        let crop = Crop { rect: Rect::new(9, 6, 4, to, from), to: 1, from: 5000 };
         let calls = |first: fn()| {
             let cuda = Cuda::open().unwrap();
             calls_to_copy(&cuda, [region(&cuda, "device"); 2], &crop, first)

@@ -226,7 +226,7 @@ impl<'a, H: Handle + 'static> World<'a, H> {
             Op::Expect => self.expect_order(),
             Op::Laps(laps) => self.laps(laps),
             Op::Stall(queue, ref ops) => {
-                let queue = QueueId(u16::from(queue % 6));
+                let queue = QueueId::new(u16::from(queue % 6));
                 self.judge.stalled = true;
                 self.judge.sims[0].hold(queue);
                 ops.iter().for_each(|op| self.take(op));

@@ -13,7 +13,7 @@ use crate::embedded::spi_ram::turns::Turns;
 use crate::embedded::wakers::Wakers;
 use crate::{coin, one_of, switch, together};
 
-const CHANNEL: QueueId = QueueId(QueueId::BUILT_IN as u16);
+const CHANNEL: QueueId = QueueId::new(QueueId::BUILT_IN as u16);
 
 /// Sleeps as a task of an RTOS does, and looks again only when it is notified.
 impl Wait for Board<()> {
@@ -32,11 +32,11 @@ impl<W: Wait + Sync> Fences for Dram<NoCache, W> {
     }
 
     fn wait(&self, value: u64) -> Result<(), Fault> {
-        Backend::wait(self, Mark { queue: CHANNEL, value })
+        Backend::wait(self, Mark::new(CHANNEL, value))
     }
 
     fn wake_after(&self, value: u64, waker: &Waker) -> Result<(), Fault> {
-        Backend::wake_after(self, Mark { queue: CHANNEL, value }, waker)
+        Backend::wake_after(self, Mark::new(CHANNEL, value), waker)
     }
 }
 

@@ -53,7 +53,7 @@ impl CommandQueue for Native {
     }
 
     fn encode_wait((_, waits): &Self::Commands, &queue: &QueueId, value: u64) {
-        waits.borrow_mut().push(Mark { queue, value });
+        waits.borrow_mut().push(Mark::new(queue, value));
     }
 
     fn commit(
@@ -125,17 +125,17 @@ impl Fences for Adopted<'_> {
     }
 
     fn wait(&self, value: u64) -> Result<(), Fault> {
-        self.0.wait(Mark { queue: self.1, value })
+        self.0.wait(Mark::new(self.1, value))
     }
 
     fn wake_after(&self, value: u64, waker: &Waker) -> Result<(), Fault> {
-        self.0.wake_after(Mark { queue: self.1, value }, waker)
+        self.0.wake_after(Mark::new(self.1, value), waker)
     }
 }
 
 fn device() -> (Arc<Queues<Native>>, Arc<Board<Gpu>>) {
     let (queues, gpu) = (Queues::new(), Arc::<Board<Gpu>>::default());
-    for queue in [0, 1].map(QueueId) {
+    for queue in [0, 1].map(QueueId::new) {
         queues.open(queue, Native(Arc::clone(&gpu), queue), Origin::Adopted).unwrap();
     }
     (queues, gpu)
@@ -144,7 +144,7 @@ fn device() -> (Arc<Queues<Native>>, Arc<Board<Gpu>>) {
 /// Each waiter is woken by its own command buffer, or by a failure.
 pub fn every_waiter_is_woken() {
     let (queues, gpu) = device();
-    let (queue, failing) = (QueueId(0), one_of(&[1, 2, 3, 4, 4, 4]));
+    let (queue, failing) = (QueueId::new(0), one_of(&[1, 2, 3, 4, 4, 4]));
     let finish = |value, outcome| gpu.end(0, value as usize - 1, outcome);
     relay(&Adopted(&queues, queue), failing, || queues.record(queue), finish);
     queues.close();
@@ -155,17 +155,17 @@ pub fn every_waiter_is_woken() {
 /// On a crowded queue markers are owed, and a thread pays them while others submit and order.
 pub fn a_mark_covers_earlier_work_on_a_crowded_queue() {
     let (queues, gpu) = device();
-    (0..SHARE - 1 + below(3)).for_each(|_| queues.submit(QueueId(0), |_| Ok(())).unwrap());
+    (0..SHARE - 1 + below(3)).for_each(|_| queues.submit(QueueId::new(0), |_| Ok(())).unwrap());
     let work = |queue: QueueId| {
         if coin() {
             queues.submit(queue, |_| Ok(()))?;
         }
         let earlier = gpu.now().lanes[queue.index()].committed.len() as u64;
-        let mut mark = Mark { queue, value: queues.record(queue)? };
+        let mut mark = Mark::new(queue, queues.record(queue)?);
         assert!(mark.value > earlier, "the program may have committed work of its own");
-        let (first, other) = (mark, QueueId(1 - queue.0));
+        let (first, other) = (mark, QueueId::new(1 - queue.index() as u16));
         match queues.order(other, first) {
-            Ok(()) => mark = Mark { queue: other, value: queues.record(other)? },
+            Ok(()) => mark = Mark::new(other, queues.record(other)?),
             Err(fault) => assert_eq!(fault.kind, FaultKind::Unsupported),
         }
         Adopted(&queues, mark.queue).reach(mark.value)?;
@@ -177,7 +177,7 @@ pub fn a_mark_covers_earlier_work_on_a_crowded_queue() {
         if is_device {
             return gpu.run_until_closed();
         }
-        together([0, 0, 1].map(QueueId), |queue| work(queue).unwrap());
+        together([0, 0, 1].map(QueueId::new), |queue| work(queue).unwrap());
         queues.close();
         gpu.change(|gpu| gpu.is_closed = true);
     });
