@@ -21,6 +21,8 @@ pub enum FaultKind {
     Failed,
     /// The device can no longer be trusted. Every later call on its memory reports this fault.
     Lost,
+    /// The caller's mistake, such as a queue of another context. Nothing was done.
+    Invalid,
 }
 
 /// A failure reported by a backend.
@@ -76,6 +78,7 @@ impl fmt::Display for Fault {
             FaultKind::Timeout => write!(f, "{what} timed out"),
             FaultKind::Failed => write!(f, "{what} failed"),
             FaultKind::Lost => write!(f, "the device was lost in {what}"),
+            FaultKind::Invalid => write!(f, "{what} was refused"),
         }?;
         if !self.cause.is_empty() {
             write!(f, ": {}", self.cause)?;
