@@ -30,8 +30,8 @@ pub use backend::{Advice, Destination, Flags, Foreign, Intent};
 pub use buffer::{
     Buffer, Contents, DeviceGuard, DeviceMut, DeviceRef, DmaGuard, DmaSource, DmaTarget, Fence,
     Handle, Hold, HoldMut, HostMut, HostRef, HostTensor, HostTensorMut, HostTensorRef, Operation,
-    Pending, Queue, ReceiveRing, Refused, Ring, Selection, Shaped, Span, Tensor, TensorView,
-    TensorViewMut, TransmitRing, View, ViewMut,
+    Pending, Queue, RawRing, ReceiveRing, Refused, Ring, Selection, Shaped, Span, Tensor,
+    TensorView, TensorViewMut, TransmitRing, View, ViewMut,
 };
 pub use bytemuck::{self, Pod};
 pub use bytes::ByteSize;

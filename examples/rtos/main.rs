@@ -30,7 +30,11 @@ static MEMORY: Manager<Dram<NoCache, Watched<Sleep>>, TaskLock, Fixed<8, 1, 4>> 
     let arena = &raw mut SRAM;
     // SAFETY: nothing else names `SRAM`.
     let sram = unsafe { Region::from_raw("SRAM", arena) };
-    Manager::new(Dram::new([sram], NoCache, Watched(Sleep { timeout: 10_000 })), Config::new())
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    Manager::new(
+        unsafe { Dram::new([sram], NoCache, Watched(Sleep { timeout: 10_000 })) },
+        Config::new(),
+    )
 };
 
 /// What a driver would write to a DMA channel's registers, and keep for its interrupt.
@@ -60,7 +64,8 @@ fn complete(transfer: &Transfer) {
     // SAFETY: the block is with the device until its fence is signalled.
     unsafe { target.write_bytes(transfer.channel + 1, LEN) };
     // The whole of the handler. Signalling takes no lock.
-    freertos::interrupt(|| MEMORY.backend().signal(transfer.fence));
+    // SAFETY: the channel's one transfer has just ended.
+    freertos::interrupt(|| unsafe { MEMORY.backend().signal(transfer.fence) });
 }
 
 /// Lets every task wait at once, and then completes their transfers one by one, last first.

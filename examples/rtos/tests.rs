@@ -32,7 +32,8 @@ fn each_waiting_task_is_woken_and_looks_at_its_fence_only_a_few_times() -> Resul
 fn a_wait_times_out_without_spinning_and_loses_nothing() -> Result<()> {
     let _kernel = kernel();
     let region = Region::new("RAM", vec![MaybeUninit::uninit(); 256].leak());
-    let dram = Dram::new([region], NoCache, Watched(Sleep { timeout: 30 }));
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    let dram = unsafe { Dram::new([region], NoCache, Watched(Sleep { timeout: 30 })) };
     let memory = Manager::<_, TaskLock, Fixed<2>>::new(dram, Config::new());
     let (queue, mut block) = (memory.queue()?, memory.alloc::<u8>(LEN)?);
     block.write(..)?.fill(7);
@@ -42,7 +43,8 @@ fn a_wait_times_out_without_spinning_and_loses_nothing() -> Result<()> {
     assert!(matches!(block.get(0), Err(Error::Backend(fault)) if fault.kind == FaultKind::Timeout));
     assert!(freertos::xTaskGetTickCount() - start >= 30);
     assert!((1..=2).contains(&watch::looks().count));
-    memory.backend().signal(fence);
+    // SAFETY: the transfer was never started.
+    unsafe { memory.backend().signal(fence) };
     assert_eq!(*block.read(..)?, [7; LEN]);
     Ok(())
 }

@@ -1,4 +1,5 @@
 //! Tasks on bare metal, woken by a driver's signals.
+#![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
 use std::task::Poll::{Pending, Ready};
@@ -13,11 +14,19 @@ use crate::Task;
 type Ram = Manager<Dram<NoCache, Wakers<3>>, CriticalSectionLock, Fixed<8>>;
 
 fn dram<W: Wait>(wait: W) -> Dram<NoCache, W> {
-    Dram::new([Region::new("RAM", vec![MaybeUninit::uninit(); 4096].leak())], NoCache, wait)
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    unsafe {
+        Dram::new([Region::new("RAM", vec![MaybeUninit::uninit(); 4096].leak())], NoCache, wait)
+    }
 }
 
 fn ram() -> Ram {
     Manager::new(dram(Wakers::new(Spin)), Config::new())
+}
+
+fn signal(memory: &Ram, fence: Fence) {
+    // SAFETY: no device stands behind these transfers.
+    unsafe { memory.backend().signal(fence) }
 }
 
 /// The fence of a transfer that has started.
@@ -35,7 +44,7 @@ fn a_signal_wakes_only_the_tasks_whose_fence_it_completes() -> Result<()> {
         tasks.iter_mut().for_each(|(task, future)| assert_eq!(task.poll(future), Pending));
     }
     for (signalled, wakes) in [(0, [1, 0, 0]), (2, [0, 0, 1]), (1, [0, 1, 0])] {
-        memory.backend().signal(fences[signalled]);
+        signal(&memory, fences[signalled]);
         assert_eq!(tasks.each_ref().map(|(task, _)| task.wakes()), wakes);
         let (task, future) = &mut tasks[signalled];
         assert_eq!(task.poll(future), Ready(Ok(())));
@@ -47,7 +56,7 @@ fn a_signal_wakes_only_the_tasks_whose_fence_it_completes() -> Result<()> {
 fn a_signal_between_the_poll_and_the_registration_is_not_lost() -> Result<()> {
     let (memory, task) = (ram(), Task::new());
     let fence = transfer(&memory.queue()?)?;
-    memory.backend().signal(fence);
+    signal(&memory, fence);
     memory.backend().wake_after(fence.mark(), &task.waker)?;
     assert_eq!(task.wakes(), 1);
     Ok(())
@@ -60,10 +69,10 @@ fn a_task_that_awaits_two_fences_of_a_queue_is_woken_for_each() -> Result<()> {
     let fences = [transfer(&queue)?, transfer(&queue)?];
     let [mut first, mut second] = fences.map(|fence| memory.reached(fence));
     assert_eq!((task.poll(&mut first), task.poll(&mut second)), (Pending, Pending));
-    memory.backend().signal(fences[0]);
+    signal(&memory, fences[0]);
     assert_eq!(task.wakes(), 1);
     assert_eq!((task.poll(&mut first), task.poll(&mut second)), (Ready(Ok(())), Pending));
-    memory.backend().signal(fences[1]);
+    signal(&memory, fences[1]);
     assert_eq!((task.wakes(), task.poll(&mut second)), (1, Ready(Ok(()))));
     Ok(())
 }
@@ -76,7 +85,7 @@ fn a_full_table_forgets_no_task_and_clears_out_cancelled_ones() -> Result<()> {
     let tasks = [(); 6].map(|()| Task::new());
     tasks.iter().for_each(wait);
     assert_eq!(tasks.each_ref().map(Task::wakes), [1, 1, 1, 0, 0, 0]);
-    memory.backend().signal(fence);
+    signal(&memory, fence);
     assert_eq!(tasks.each_ref().map(Task::wakes), [0, 0, 0, 1, 1, 1]);
     Ok(())
 }
@@ -109,7 +118,8 @@ fn awaiting_allocates_nothing() -> Result<()> {
                 return assert_eq!(sum, Ok(8 * 3 * 7));
             }
             sleeps += 1;
-            memory.backend().signal_all(queue.id());
+            // SAFETY: no transfer is ever started.
+            unsafe { memory.backend().signal_all(queue.id()) };
             assert_eq!(task.wakes(), 1);
         }
     });

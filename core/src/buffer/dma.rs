@@ -8,16 +8,22 @@ use bytemuck::Pod;
 use embedded_dma::{ReadBuffer, Word, WriteBuffer};
 
 use super::device::Opening;
-use super::{Buffer, Contents, DeviceGuard, Handle, Queue, Refused, unique};
-use crate::backend::Place;
+use super::{Buffer, Contents, DeviceGuard, Fence, Handle, Queue, Refused, unique};
+use crate::backend::{Mark, Place};
 use crate::coherence::Mode;
-use crate::memory::{Inspect, Patience, engine};
+use crate::memory::{Inspect, Patience, Queues, engine};
 use crate::{Align, Error, Memory, Result, Sharing};
 
-/// A buffer that a DMA engine may read. See [`DmaGuard`].
+/// A buffer that a DMA engine may read, from [`Buffer::into_dma_source`].
+///
+/// **Its methods are on the page of [`DmaGuard`]**, such as [`address`](DmaGuard::address),
+/// [`fence`](DmaGuard::fence) and [`release`](DmaGuard::release).
 pub type DmaSource<T, H = Memory> = DmaGuard<T, H, false>;
 
-/// A buffer that a DMA engine may read and write. See [`DmaGuard`].
+/// A buffer that a DMA engine may read and write, from [`Buffer::into_dma_target`].
+///
+/// **Its methods are on the page of [`DmaGuard`]**, such as [`address`](DmaGuard::address),
+/// [`fence`](DmaGuard::fence) and [`release`](DmaGuard::release).
 pub type DmaTarget<T, H = Memory> = DmaGuard<T, H, true>;
 
 /// A whole buffer that is open on one queue, as a [`DeviceGuard`] is, but owned: a driver can keep
@@ -26,8 +32,16 @@ pub type DmaTarget<T, H = Memory> = DmaGuard<T, H, true>;
 /// It implements `embedded-dma`'s [`ReadBuffer`], and a [`DmaTarget`] [`WriteBuffer`] too. Those
 /// give the processor's pointer; where the bus address differs, it is [`address`](Self::address).
 /// They need a `'static` handle, since a borrowed manager could be dropped under a forgotten transfer.
+///
+/// [`into_dma_source`](Buffer::into_dma_source) and [`into_dma_target`](Buffer::into_dma_target)
+/// make one. In firmware, `H` is a reference to the manager: `DmaSource<u8, &'static Ram>`.
+///
+/// **Cost:** never blocks; every method takes constant time. Dropping it costs as much as
+/// [`release`](Self::release), and dropping the buffer.
 pub struct DmaGuard<T, H: Handle, const WRITES: bool> {
     opening: Opening,
+    /// How many elements the driver is told of.
+    len: usize,
     /// Absent only while it is being released.
     buffer: Option<Buffer<T, H>>,
 }
@@ -36,6 +50,7 @@ pub struct DmaGuard<T, H: Handle, const WRITES: bool> {
 ///
 /// These need memory that both sides address: coherent or maintained. The `try_` forms say
 /// [`Error::Busy`] where the others would block, so an interrupt may call them.
+/// A call that fails gives the buffer back in its [`Refused`].
 impl<T: Pod, H: Handle> Buffer<T, H> {
     /// The cache's granule if the memory is maintained, and an error if DMA cannot use it at all.
     pub(super) fn dma_line(&self) -> Result<Option<Align>> {
@@ -48,6 +63,14 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     }
 
     /// Opens the whole buffer for a transfer on `queue` to read.
+    ///
+    /// **Cost:** may block until other queues' writes to it end. It cleans the cache lines that
+    /// the host has written, after writing any zeros that are still owed.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Invalid`] if the memory is mirrored or exclusive, and otherwise as for
+    /// [`device`](Self::device).
     pub fn into_dma_source(
         self,
         queue: &Queue<impl Handle>,
@@ -56,6 +79,9 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     }
 
     /// Opens the whole buffer for a transfer on `queue` to write.
+    ///
+    /// **Cost:** may block until other queues' work on it ends; otherwise as for
+    /// [`into_dma_source`](Self::into_dma_source), which also fails alike.
     pub fn into_dma_target(
         self,
         contents: Contents,
@@ -64,7 +90,9 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         DmaGuard::open(self, contents.mode(), queue, Patience::Block)
     }
 
-    /// [`into_dma_source`](Self::into_dma_source), without blocking.
+    /// [`into_dma_source`](Self::into_dma_source), but it says [`Error::Busy`] rather than wait.
+    ///
+    /// **Cost:** never blocks; the same cache maintenance.
     pub fn try_into_dma_source(
         self,
         queue: &Queue<impl Handle>,
@@ -72,7 +100,9 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
         DmaGuard::open(self, Mode::Read, queue, Patience::Now)
     }
 
-    /// [`into_dma_target`](Self::into_dma_target), without blocking.
+    /// [`into_dma_target`](Self::into_dma_target), but it says [`Error::Busy`] rather than wait.
+    ///
+    /// **Cost:** never blocks; the same cache maintenance.
     pub fn try_into_dma_target(
         self,
         contents: Contents,
@@ -93,7 +123,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
             Opening::new(buffer.memory(), unique(buffer.window), mode, queue, patience)
         });
         match opening {
-            Ok(opening) => Ok(Self { opening, buffer: Some(buffer) }),
+            Ok(opening) => Ok(Self { opening, len: buffer.len(), buffer: Some(buffer) }),
             Err(error) => Err(Refused { error, value: buffer }),
         }
     }
@@ -108,14 +138,38 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
         self.opening.place.address
     }
 
-    /// The number of elements.
+    /// The number of elements that a driver is given.
     pub fn len(&self) -> usize {
-        self.buffer().len()
+        self.len
     }
 
     /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// Gives a driver no more than the first `len` elements, as for a packet that is shorter than
+    /// its buffer. The whole buffer stays open, and [`release`](Self::release) returns all of it.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+
+    /// The fence that ends its transfer.
+    ///
+    /// Where the driver signals fences, as on bare metal, it stands for this guard and those opened
+    /// before it on its queue, whenever it is taken. Elsewhere it follows the work submitted so far.
+    /// An empty buffer's fence stands for no work.
+    ///
+    /// **Cost:** never blocks; one spell under the lock, and at most one driver call.
+    ///
+    /// # Errors
+    ///
+    /// If the driver cannot record a fence, or the device is lost.
+    pub fn fence(&self) -> Result<Fence> {
+        let (handle, queue) = (self.buffer().memory(), self.opening.queue);
+        let latest = engine(handle).fence(queue, &[])?.value;
+        let value = self.opening.ticket.map_or(0, |ticket| ticket.due.map_or(latest, u64::from));
+        Ok(Fence::new(handle, Mark { queue, value }))
     }
 
     /// The same range as a borrowed guard, for what takes one. Dropping or finishing that closes
@@ -128,7 +182,10 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
         )
     }
 
-    /// Closes the range with a fence, as dropping does, and keeps the buffer. Never waits.
+    /// Closes the range with a fence, as dropping does, and keeps the buffer. Whatever next needs
+    /// the buffer waits for that fence.
+    ///
+    /// **Cost:** never blocks; one spell under the lock, and at most one driver call.
     pub fn release(mut self) -> Buffer<T, H> {
         self.close();
         self.buffer.take().expect("a guard has its buffer until it is released")
@@ -184,11 +241,13 @@ unsafe impl<T: Pod + Word, H: Handle + 'static> WriteBuffer for DmaTarget<T, H> 
 impl<T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'_, T, H, WRITES> {
     /// The elements at the processor's pointer, or `None` if it has none.
     ///
+    /// **Cost:** never blocks; constant time.
+    ///
     /// # Safety
     ///
     /// The slice goes only to a driver that passes its address to the device, and has finished
-    /// with it before the guard's fence completes. The processor does not read it: its cache may
-    /// be stale, and the device may be writing.
+    /// with it before the guard's fence completes. The processor does not read it while the device
+    /// may be writing it, nor at all unless the memory is coherent: its cache may be stale.
     pub unsafe fn as_slice(&self) -> Option<&[T]> {
         // SAFETY: the elements are allocated, aligned and initialised, and the guard's borrow
         // keeps the host's writers away. The caller answers for the device's.
@@ -205,10 +264,12 @@ impl<T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'_, T, H, WRITES> {
 impl<T: Pod, H: Handle> DeviceGuard<'_, T, H, true> {
     /// The elements at the processor's pointer, for the device to write, or `None` if it has none.
     ///
+    /// **Cost:** never blocks; constant time.
+    ///
     /// # Safety
     ///
-    /// As for [`as_slice`](Self::as_slice), and the processor does not write it either: its dirty
-    /// lines could be dropped, or evicted over the device's data.
+    /// As for [`as_slice`](Self::as_slice), and the same goes for the processor's writes: its
+    /// dirty lines could be dropped, or evicted over the device's data.
     pub unsafe fn as_mut_slice(&mut self) -> Option<&mut [T]> {
         // SAFETY: as for `as_slice`, and both the guard's borrow and this one are unique.
         self.elements().map(|mut elements| unsafe { elements.as_mut() })

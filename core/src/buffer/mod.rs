@@ -28,7 +28,7 @@ pub use import::Refused;
 pub(crate) use pending::pending;
 pub use pending::{Operation, Pending};
 pub use queue::{Fence, Queue};
-pub use ring::{ReceiveRing, Ring, TransmitRing};
+pub use ring::{RawRing, ReceiveRing, Ring, TransmitRing};
 pub use tensor::{
     HostTensor, HostTensorMut, HostTensorRef, Selection, Shaped, Tensor, TensorView, TensorViewMut,
 };

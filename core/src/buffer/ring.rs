@@ -2,8 +2,10 @@
 #![allow(unsafe_code)]
 
 use core::ops::Range;
+use core::ptr::NonNull;
 
 use bytemuck::Pod;
+use embedded_dma::{ReadBuffer, Word, WriteBuffer};
 
 use super::{Buffer, Contents, DmaTarget, Handle, Queue, Refused};
 use crate::bytes::{Bytes, ceil, floor};
@@ -11,19 +13,45 @@ use crate::coherence::Step;
 use crate::memory::{Acquire, engine};
 use crate::{Align, Error, Memory, Result};
 
-/// A [`Ring`] that the device fills, as an ADC does.
+/// A [`Ring`] that the device fills, as an ADC does, and that the host [reads](Ring::read).
+///
+/// **Its methods are on the page of [`Ring`]**, from [`new`](Ring::new) to [`release`](Ring::release).
 pub type ReceiveRing<T, H = Memory> = Ring<T, H, true>;
 
-/// A [`Ring`] that the device plays, as a DAC does.
+/// A [`Ring`] that the device plays, as a DAC does, and that the host [writes](Ring::write).
+///
+/// **Its methods are on the page of [`Ring`]**, from [`new`](Ring::new) to [`release`](Ring::release).
 pub type TransmitRing<T, H = Memory> = Ring<T, H, false>;
 
 /// A buffer that a device goes round and round, while the host copies out of it or into it and
 /// maintains the cache. None of that blocks or takes the memory's lock.
 ///
 /// Each copy is given the device's *position*: how many elements it has finished since it started,
-/// which is `laps * len + index`. It is asked for before the copy and again after, so that data
-/// that the device overtook meanwhile is reported too. A position that goes back, as when the lap's
-/// interrupt has not run yet, is taken to be a lap short.
+/// which is `laps * capacity + index`. Count the laps in the transfer-complete interrupt, and read
+/// that count first and then the index from the engine's register. The position is asked for before
+/// the copy and again after, so that data that the device overtook meanwhile is reported too. One
+/// that goes back, as when the lap's interrupt has not run yet, is taken to be a lap short.
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::{Error, Handle, ReceiveRing, Result};
+///
+/// /// The loudest of the next few samples. `left` reads the register that counts a lap down.
+/// fn peak<H: Handle>(
+///     ring: &mut ReceiveRing<u16, H>,
+///     laps: impl Fn() -> u64,
+///     left: impl Fn() -> u64,
+/// ) -> Result<Option<u16>> {
+///     let (mut samples, lap) = ([0; 64], ring.capacity() as u64);
+///     match ring.read(&mut samples, || laps() * lap + (lap - left())) {
+///         Ok(count) => Ok(samples[..count].iter().copied().max()),
+///         Err(Error::Overrun { .. }) => Ok(None),
+///         Err(error) => Err(error),
+///     }
+/// }
+/// ```
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Debug)]
 pub struct Ring<T, H: Handle, const RECEIVES: bool> {
     guard: DmaTarget<T, H>,
@@ -37,7 +65,14 @@ pub struct Ring<T, H: Handle, const RECEIVES: bool> {
 
 impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
     /// Opens a buffer that is not empty on `queue`, with its contents, for as long as the ring
-    /// lives. Blocks for earlier work on it. Then start the device at [`address`](Self::address).
+    /// lives. Then start the device at [`address`](Self::address), or give its driver
+    /// [`to_raw`](Self::to_raw).
+    ///
+    /// **Cost:** may block until earlier work on the buffer ends; cleans all of its cache lines.
+    ///
+    /// # Errors
+    ///
+    /// If the buffer is empty or device-only, and as for [`Buffer::into_dma_target`].
     pub fn new(
         mut buffer: Buffer<T, H>,
         queue: &Queue<impl Handle>,
@@ -74,16 +109,35 @@ impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
         self.guard.len()
     }
 
-    /// Closes the range with a fence, and returns the buffer. Stop the device, and signal that.
+    /// The ring's memory as an `embedded-dma` buffer, for a driver that keeps its buffer while the
+    /// program goes on using the ring.
+    ///
+    /// # Safety
+    ///
+    /// It goes only to a driver that passes its address to the device, and that is stopped for
+    /// good before the ring is released or dropped. The processor does not read or write through
+    /// it, and the device does not write a [`TransmitRing`].
+    pub unsafe fn to_raw(&self) -> RawRing<T> {
+        RawRing { start: self.guard.start(), len: self.capacity() }
+    }
+
+    /// Closes the range with a fence, as dropping does, and returns the buffer. Stop the device
+    /// first, and on bare metal signal that it has stopped.
+    ///
+    /// **Cost:** never blocks; one spell under the lock, and at most one driver call.
     pub fn release(self) -> Buffer<T, H> {
         self.guard.release()
     }
 
-    fn sample(&mut self, position: &mut impl FnMut() -> u64) -> u64 {
+    fn sample(&mut self, position: &mut impl FnMut() -> u64) -> Result<u64> {
         let reported = position();
         let lap = if reported < self.device { self.capacity() as u64 } else { 0 };
-        self.device = self.device.max(reported.saturating_add(lap));
-        self.device
+        let reached = reported.saturating_add(lap);
+        if reached < self.device {
+            return Err(Error::Invalid("a ring's position counts every lap, and does not wrap"));
+        }
+        self.device = reached;
+        Ok(reached)
     }
 
     /// The next `count` elements of the host's: up to the end of the buffer, and from its start.
@@ -109,8 +163,12 @@ impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
 impl<T: Pod, H: Handle> ReceiveRing<T, H> {
     /// Copies out as many of the new elements as fit, and returns how many.
     ///
-    /// If the device has lapped the host this says [`Error::Overrun`] instead, and the next read
-    /// goes on from where the device was.
+    /// **Cost:** never blocks; copies the elements one by one, and invalidates their cache lines.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Overrun`] if the device has lapped the host: the next read goes on from where the
+    /// device was. [`Error::Invalid`] if the position has gone back by more than a lap.
     pub fn read(&mut self, out: &mut [T], mut position: impl FnMut() -> u64) -> Result<usize> {
         let count = self.unread(&mut position)?.min(out.len());
         let mut out = out.iter_mut();
@@ -129,7 +187,7 @@ impl<T: Pod, H: Handle> ReceiveRing<T, H> {
     }
 
     fn unread(&mut self, position: &mut impl FnMut() -> u64) -> Result<usize> {
-        let unread = self.sample(position) - self.host;
+        let unread = self.sample(position)? - self.host;
         // A whole lap ahead, the device is already at work on the oldest element.
         if unread >= self.capacity() as u64 {
             self.host = self.device;
@@ -143,8 +201,13 @@ impl<T: Pod, H: Handle> TransmitRing<T, H> {
     /// Copies in as many of `elements` as there is room for, and returns how many. Before the
     /// device starts, its position is 0.
     ///
-    /// If the device has passed the host, and so played old elements again, this says
-    /// [`Error::Underrun`] instead, and the next write goes on half a lap ahead of where it was.
+    /// **Cost:** never blocks; copies the elements one by one, and cleans their cache lines.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Underrun`] if the device has passed the host, and so played old elements again: the
+    /// next write goes on half a lap ahead of where it was. [`Error::Invalid`] if the position has
+    /// gone back by more than a lap.
     pub fn write(&mut self, elements: &[T], mut position: impl FnMut() -> u64) -> Result<usize> {
         let count = (self.capacity() - self.unplayed(&mut position)?).min(elements.len());
         self.maintain(Step::Clean, &(0..0))?;
@@ -162,7 +225,7 @@ impl<T: Pod, H: Handle> TransmitRing<T, H> {
     }
 
     fn unplayed(&mut self, position: &mut impl FnMut() -> u64) -> Result<usize> {
-        let device = self.sample(position);
+        let device = self.sample(position)?;
         if device > self.host {
             // Starting again right at the device would lose the same race at once.
             let resumed = device.saturating_add(self.capacity() as u64 / 2);
@@ -170,5 +233,38 @@ impl<T: Pod, H: Handle> TransmitRing<T, H> {
             return Err(Error::Underrun { missed });
         }
         Ok((self.host - device) as usize)
+    }
+}
+
+/// The address and length of a [`Ring`], as a [`ReadBuffer`] and a [`WriteBuffer`]. It is made by
+/// [`Ring::to_raw`], and owns nothing.
+///
+/// **Cost:** never blocks; every method takes constant time.
+#[derive(Debug)]
+pub struct RawRing<T> {
+    start: NonNull<T>,
+    len: usize,
+}
+
+// SAFETY: the processor never reaches the elements through it, on any thread.
+unsafe impl<T> Send for RawRing<T> {}
+// SAFETY: likewise.
+unsafe impl<T> Sync for RawRing<T> {}
+
+// SAFETY: a ring's elements never move, and `to_raw`'s caller promises that it outlasts the driver.
+unsafe impl<T: Pod + Word> ReadBuffer for RawRing<T> {
+    type Word = T;
+
+    unsafe fn read_buffer(&self) -> (*const T, usize) {
+        (self.start.as_ptr(), self.len)
+    }
+}
+
+// SAFETY: as above, and any bytes are a `Pod`. Some drivers ask for this in both directions.
+unsafe impl<T: Pod + Word> WriteBuffer for RawRing<T> {
+    type Word = T;
+
+    unsafe fn write_buffer(&mut self) -> (*mut T, usize) {
+        (self.start.as_ptr(), self.len)
     }
 }

@@ -95,7 +95,7 @@ fn owned_guards(dma: &mut Dma) -> Result<()> {
     let source = source.into_dma_source(&queue)?;
     let target = MEMORY.alloc::<u16>(samples.len())?.into_dma_target(Contents::Discard, &queue)?;
 
-    signal_when_done(queue.fence()?);
+    signal_when_done(target.fence()?);
     let (_, target) = dma.copy(source, target).wait();
     assert_eq!(*target.release().read(..)?, samples);
     Ok(())
@@ -119,7 +119,8 @@ fn receive_ring(dma: &mut Dma) -> Result<()> {
     follow(&mut ring, dma, 1000 + lost as usize, 1000)?;
 
     dma.stop();
-    MEMORY.backend().signal_all(queue.id());
+    // SAFETY: the engine has stopped.
+    unsafe { MEMORY.backend().signal_all(queue.id()) };
     Ok(())
 }
 
@@ -143,6 +144,7 @@ fn follow<H: Handle>(
 }
 
 /// Waits for a transfer that never starts, and loses nothing by it.
+#[allow(unsafe_code)]
 fn timeout() -> Result<()> {
     let (queue, samples) = (MEMORY.queue()?, samples());
     let mut buffer = MEMORY.alloc::<u16>(samples.len())?;
@@ -155,7 +157,8 @@ fn timeout() -> Result<()> {
     assert!(clock::micros() - start >= TIMEOUT_MICROS, "the wait gave up early");
 
     // An aborted transfer is signalled like any other.
-    MEMORY.backend().signal(fence);
+    // SAFETY: this one never started.
+    unsafe { MEMORY.backend().signal(fence) };
     assert_eq!(*buffer.read(..)?, samples);
     Ok(())
 }

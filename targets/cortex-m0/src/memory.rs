@@ -21,7 +21,8 @@ pub static MEMORY: Manager<Dram<NoCache, Timeout<Delay>>, CriticalSectionLock, T
     // SAFETY: nothing else names `ARENA`.
     let sram = unsafe { Region::from_raw("SRAM", &raw mut ARENA) };
     let wait = Timeout::new(|| Delay, TIMEOUT_MICROS).every(100);
-    Manager::new(Dram::new([sram], NoCache, wait), Config::new())
+    // SAFETY: a Cortex-M0 has no cache, and the engine uses its addresses.
+    Manager::new(unsafe { Dram::new([sram], NoCache, wait) }, Config::new())
 };
 
 /// What the memory has done since it was last printed.
@@ -37,6 +38,7 @@ pub fn signal_when_done(fence: Fence) {
 /// Signals that fence, from the interrupt.
 pub fn transfer_done() {
     if let Some(fence) = interrupt::free(|cs| IN_FLIGHT.borrow(cs).take()) {
-        MEMORY.backend().signal(fence);
+        // SAFETY: the engine has finished the transfer that the fence was taken for.
+        unsafe { MEMORY.backend().signal(fence) };
     }
 }

@@ -48,7 +48,7 @@ impl Camera {
         let target = pixels.try_into_dma_target(Contents::Discard, &self.queue)?;
         let address = unwrap!(target.address()) as usize;
         let exposure = if number.is_multiple_of(16) { LONG_EXPOSURE } else { 0 };
-        let fence = self.queue.fence()?;
+        let fence = target.fence()?;
         self.capture = Some(Capture { number, address, exposure, written: 0, fence });
         self.next += 1;
         unwrap!(CAPTURED.try_send(Frame { number, pixels: target.release() }).ok());
@@ -71,7 +71,8 @@ impl Camera {
         }
         capture.written = end;
         if end == len {
-            MEMORY.backend().signal(capture.fence);
+            // SAFETY: that was the last pixel of the queue's one transfer.
+            unsafe { MEMORY.backend().signal(capture.fence) };
             self.capture = None;
         }
     }

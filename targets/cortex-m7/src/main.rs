@@ -67,6 +67,7 @@ async fn main(spawner: Spawner) {
 }
 
 /// Logs the regions, a state and an error.
+#[allow(unsafe_code)]
 fn introduce() -> Result<()> {
     for heap in MEMORY.backend().heaps() {
         info!("region {=str}: {}", heap.name, heap.sharing);
@@ -76,7 +77,8 @@ fn introduce() -> Result<()> {
     let mut buffer = MEMORY.alloc::<u8>(64)?;
     buffer.label("test card; 50% grey");
     buffer.write(..)?.fill(1);
-    MEMORY.backend().signal(buffer.device_mut(.., &queue)?.finish()?);
+    // SAFETY: no transfer was started.
+    unsafe { MEMORY.backend().signal(buffer.device_mut(.., &queue)?.finish()?) };
     let state = buffer.info()?.state;
     info!("state after a device write: {}", state);
     assert_eq!(state, State::DeviceDirty);

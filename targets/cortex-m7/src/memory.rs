@@ -17,7 +17,8 @@ pub static MEMORY: Ram = {
     // SAFETY: likewise. It has room for just two descriptors, so allocations often find it full.
     let dtcm = unsafe { Region::at("DTCM", 0x2000_0000, 32) };
     let regions = [psram, dtcm.uncached().by_name_only()];
-    Manager::new(Dram::new(regions, CortexM7, Wakers::new(Spin)), Config::new())
+    // SAFETY: this is privileged code on a Cortex-M7, which never caches its DTCM.
+    Manager::new(unsafe { Dram::new(regions, CortexM7, Wakers::new(Spin)) }, Config::new())
 };
 
 /// Every pixel is written before it is read, so none needs zeroing.

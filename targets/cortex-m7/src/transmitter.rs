@@ -83,7 +83,8 @@ impl Transmitter {
         }
         transfer.sent = end;
         if end == len {
-            MEMORY.backend().signal(transfer.fence);
+            // SAFETY: that was the last pixel of the queue's one transfer.
+            unsafe { MEMORY.backend().signal(transfer.fence) };
             self.verified += 1;
             self.transfer = None;
         }

@@ -1,4 +1,10 @@
 //! The bare-metal backends of hetmem. Programs use them as `hetmem::embedded`.
+//!
+//! | For | Use |
+//! |---|---|
+//! | a chip's own RAM, shared with its DMA engines | [`Dram`], over [`Region`]s and behind a [`cache`] |
+//! | external RAM on an SPI bus | [`SpiRam`], for a [`Chip`] |
+//! | how a call waits for a device | [`Spin`], [`Timeout`], [`Wakers`], or your own [`Wait`] |
 #![no_std]
 
 pub mod cache;

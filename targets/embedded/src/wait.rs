@@ -8,10 +8,37 @@ use hetmem_core::backend::Mark;
 
 /// How a task waits for a fence. Under an RTOS, implement it with a semaphore, so that a waiting
 /// task sleeps. Under an async executor, use [`Wakers`](crate::Wakers).
+///
+/// Only [`until`](Self::until) is required, and any method that is added will have a default. The
+/// backend looks at the fence itself afterwards, so a wrong implementation can hang a task or time
+/// it out, but cannot let it at the device's bytes.
+///
+/// ```
+/// # mod hetmem { pub use hetmem_embedded as embedded; }
+/// # mod cortex_m { pub mod asm { pub fn wfe() {} pub fn sev() {} } }
+/// /// Stops the core until something is signalled.
+/// struct Doze;
+///
+/// impl hetmem::embedded::Wait for Doze {
+///     fn until(&self, done: &dyn Fn() -> bool) {
+///         while !done() {
+///             cortex_m::asm::wfe();
+///         }
+///     }
+///
+///     fn notify(&self) {
+///         cortex_m::asm::sev();
+///     }
+/// }
+/// ```
+///
+/// **Cost:** never blocks, except in `until` and `pause`; each default takes constant time.
 pub trait Wait: 'static {
     /// Blocks until `done` holds, or gives up. Returning early is taken for a timeout.
     ///
     /// Several tasks may wait at once, each for its own fence.
+    ///
+    /// **Cost:** may block until `done` holds.
     fn until(&self, done: &dyn Fn() -> bool);
 
     /// A fence has been signalled, perhaps from an interrupt: waiters should look again.
@@ -19,6 +46,8 @@ pub trait Wait: 'static {
 
     /// Lets other tasks run for a moment, those of lower priority too: one of them is in the
     /// middle of cache maintenance that this one needs.
+    ///
+    /// **Cost:** may block for that moment; the default is one hint to the processor.
     fn pause(&self) {
         spin_loop();
     }
@@ -37,7 +66,7 @@ pub trait Wait: 'static {
     }
 }
 
-/// Spins for as long as it takes, under `.await` too.
+/// Spins for as long as it takes, under `.await` too. A transfer that is never signalled hangs it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spin;
 
@@ -50,7 +79,10 @@ impl Wait for Spin {
 }
 
 /// Looks again after each of a series of delays, and gives up after a time. An `.await` has no
-/// limit but its executor's.
+/// limit but its executor's. The call that gives up says [`Timeout`](hetmem_core::backend::FaultKind::Timeout), and can
+/// be made again.
+///
+/// **Cost:** never blocks; making one takes constant time.
 #[derive(Debug)]
 pub struct Timeout<D> {
     delay: fn() -> D,

@@ -18,6 +18,9 @@ use crate::{Spin, Wait};
 /// is forgotten. A cancelled task keeps its place until its fence is signalled or the place is needed.
 ///
 /// It needs a `critical-section` implementation, and calls wakers outside the section.
+///
+/// **Cost:** never blocks; each signal and each registration looks at all `N` places, with a short
+/// critical section for each.
 pub struct Wakers<const N: usize, W = Spin> {
     table: Mutex<RefCell<Table<N>>>,
     blocking: W,
@@ -34,7 +37,7 @@ struct Sleeper {
 }
 
 impl<const N: usize, W: Wait> Wakers<N, W> {
-    /// An empty table.
+    /// An empty table. `N` is at least 1.
     pub const fn new(blocking: W) -> Self {
         const { assert!(N >= 1, "there is a place for at least one task") };
         let table = Table { places: [const { None }; N], next_evicted: 0 };

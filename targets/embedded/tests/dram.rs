@@ -6,14 +6,15 @@ use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 use std::rc::Rc;
 
+use embedded_dma::{ReadBuffer, WriteBuffer};
 use embedded_hal::delay::DelayNs;
-use hetmem_core::backend::FaultKind;
+use hetmem_core::backend::{FaultKind, QueueId};
 use hetmem_core::{
-    Align, Buffer, Busy, Cause, Config, Contents, Error, Fixed, Flags, Foreign, Manager, NoLock,
-    Options, Result, Sharing, SpinLock,
+    Align, Buffer, Busy, Cause, Config, Contents, Error, Fence, Fixed, Flags, Foreign, Manager,
+    NoLock, Options, ReceiveRing, Result, Sharing, SpinLock,
 };
 use hetmem_embedded::cache::{Cache, NoCache};
-use hetmem_embedded::{Dram, Region, Spin, Timeout};
+use hetmem_embedded::{Dram, Region, Spin, Timeout, Wait};
 
 /// An operation's name, its address and its length.
 type Operation = (&'static str, u64, usize);
@@ -43,12 +44,23 @@ fn arena(len: usize, skew: usize) -> &'static mut [MaybeUninit<u8>] {
     &mut bytes[start..start + len]
 }
 
-fn manager<W: hetmem_embedded::Wait, const N: usize>(
+fn manager<W: Wait, const N: usize>(
     regions: [Region; N],
     wait: W,
 ) -> (Manager<Dram<Recorder, W, N>, NoLock, Fixed<8, 4>>, Recorder) {
     let cache = Recorder::default();
-    (Manager::new(Dram::new(regions, cache.clone(), wait), Config::new()), cache)
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    (Manager::new(unsafe { Dram::new(regions, cache.clone(), wait) }, Config::new()), cache)
+}
+
+fn signal<C: Cache, W: Wait>(dram: &Dram<C, W>, fence: Fence) {
+    // SAFETY: the tests play the device themselves, and have finished when they call this.
+    unsafe { dram.signal(fence) }
+}
+
+fn signal_all<C: Cache, W: Wait>(dram: &Dram<C, W>, queue: QueueId) {
+    // SAFETY: as for `signal`.
+    unsafe { dram.signal_all(queue) }
 }
 
 #[test]
@@ -66,7 +78,7 @@ fn whole_lines_are_cleaned_before_a_transfer_and_invalidated_after_it() -> Resul
     drop(guard);
     assert_eq!(buffer.map(40..41).try_now().unwrap_err(), Error::Busy(Busy::InFlight));
     assert_eq!(cache.0.take(), []);
-    memory.backend().signal_all(queue.id());
+    signal_all(memory.backend(), queue.id());
     assert_eq!(*buffer.read(40..41)?, [1]);
     assert_eq!(cache.0.take(), [("invalidate", start + 32, 32)]);
     Ok(())
@@ -79,16 +91,16 @@ fn a_signal_completes_its_own_transfer_whether_it_comes_before_the_drop_or_after
     let [mut early, mut late, mut last] = [(); 3].map(|()| memory.alloc::<u8>(32).unwrap());
 
     let guard = early.device_mut(.., &queue)?;
-    memory.backend().signal(queue.fence()?);
+    signal(memory.backend(), queue.fence()?);
     drop(guard);
     let late_fence = late.device_mut(.., &queue)?.finish()?;
     let last_fence = last.device_mut(.., &queue)?.finish()?;
     let ready = || [&early, &late, &last].map(|buffer| buffer.map(..).try_now().is_ok());
     assert_eq!(ready(), [true, false, false]);
-    memory.backend().signal(late_fence);
+    signal(memory.backend(), late_fence);
     assert_eq!(ready(), [true, true, false]);
-    memory.backend().signal(last_fence);
-    memory.backend().signal(late_fence);
+    signal(memory.backend(), last_fence);
+    signal(memory.backend(), late_fence);
     assert_eq!(ready(), [true; 3]);
     Ok(())
 }
@@ -98,13 +110,47 @@ fn of_two_buffers_in_turn_the_first_does_not_wait_for_the_second() -> Result<()>
     let (memory, _) = manager([Region::new("RAM", arena(1024, 0))], Spin);
     let queue = memory.queue()?;
     let ping = memory.alloc::<u8>(32)?.into_dma_target(Contents::Discard, &queue)?;
-    let ping_done = queue.fence()?;
     let pong = memory.alloc::<u8>(32)?.into_dma_target(Contents::Discard, &queue)?;
-    memory.backend().signal(ping_done);
+    signal(memory.backend(), ping.fence()?);
+    // An empty buffer's fence must not complete the others.
+    signal(memory.backend(), memory.alloc::<u8>(0)?.into_dma_source(&queue)?.fence()?);
     let ready = [ping, pong].map(|guard| guard.release().map(..).try_now().is_ok());
     // Dropping the memory waits for every transfer.
-    memory.backend().signal_all(queue.id());
+    signal_all(memory.backend(), queue.id());
     assert_eq!(ready, [true, false]);
+    Ok(())
+}
+
+#[test]
+fn a_driver_is_given_only_what_is_left_of_a_truncated_buffer() -> Result<()> {
+    let memory = &*Box::leak(Box::new(manager([Region::new("RAM", arena(1024, 0))], Spin).0));
+    let mut packet = memory.alloc::<u16>(100)?.into_dma_target(Contents::Keep, &memory.queue()?)?;
+    packet.truncate(7);
+    packet.truncate(50);
+    // SAFETY: the pointers are not used.
+    let lengths = [unsafe { packet.read_buffer() }.1, unsafe { packet.write_buffer() }.1];
+    assert_eq!((lengths, packet.as_guard().len()), ([7, 7], 7));
+    assert_eq!(packet.release().len(), 100);
+    Ok(())
+}
+
+#[test]
+fn a_ring_is_read_while_a_driver_holds_it_and_refuses_an_index_for_a_position() -> Result<()> {
+    let (memory, _) = manager([Region::new("RAM", arena(1024, 0))], Spin);
+    let queue = memory.queue()?;
+    let mut ring = ReceiveRing::new(memory.alloc::<u16>(8)?, &queue)?;
+    // SAFETY: this test plays the device, and stops before the ring is dropped.
+    let mut raw = unsafe { ring.to_raw() };
+    // SAFETY: `raw` stays as it is.
+    let (start, len) = unsafe { raw.write_buffer() };
+    // SAFETY: the ring has room for these.
+    unsafe { start.cast::<[u16; 4]>().write([1, 2, 3, 4]) };
+    signal_all(memory.backend(), queue.id());
+
+    let mut out = [0; 4];
+    assert_eq!((len, ring.read(&mut out, || 4), out), (8, Ok(4), [1, 2, 3, 4]));
+    let reads = [0, 4, 0].map(|index| ring.read(&mut out, || index));
+    assert!(matches!(reads, [Ok(4), Ok(4), Err(Error::Invalid(_))]), "{reads:?}");
     Ok(())
 }
 
@@ -128,19 +174,20 @@ fn a_wait_gives_up_after_its_time_and_loses_nothing() -> Result<()> {
     );
     assert_eq!(SLEPT.get(), 995_000);
 
-    memory.backend().signal_all(queue.id());
+    signal_all(memory.backend(), queue.id());
     assert_eq!(*buffer.read(..)?, [4; 64]);
     drop(buffer.into_dma_source(&queue)?);
     assert!(
         matches!(memory.alloc::<u8>(64), Err(Error::OutOfMemory(short)) if short.cause == Cause::FencesPending)
     );
-    memory.backend().signal_all(queue.id());
+    signal_all(memory.backend(), queue.id());
     memory.alloc::<u8>(64).map(drop)
 }
 
 #[test]
 fn another_thread_can_signal_a_blocked_one() -> Result<()> {
-    let dram = Dram::new([Region::new("RAM", arena(256, 0))], NoCache, Spin);
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    let dram = unsafe { Dram::new([Region::new("RAM", arena(256, 0))], NoCache, Spin) };
     let memory = Manager::<_, SpinLock, Fixed<4>>::new(dram, Config::new());
     let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u32>(1)?);
     let guard = buffer.device_overwrite(.., &queue)?;
@@ -149,7 +196,8 @@ fn another_thread_can_signal_a_blocked_one() -> Result<()> {
         scope.spawn(|| {
             // SAFETY: the range is with the device until the signal.
             unsafe { std::ptr::with_exposed_provenance_mut::<u32>(address as usize).write(77) };
-            memory.backend().signal(fence);
+            // SAFETY: that was its last write.
+            unsafe { memory.backend().signal(fence) };
         });
         assert_eq!(buffer.get(0), Ok(77));
     });
@@ -219,7 +267,7 @@ fn foreign_memory_that_shares_a_line_is_bounced_and_its_neighbours_are_left_alon
     // SAFETY: the guard gives the device these bytes.
     unsafe { guard.place().host.unwrap().write_bytes(0x55, 20) };
     neighbour[0] = 0xAA;
-    memory.backend().signal(guard.finish()?);
+    signal(memory.backend(), guard.finish()?);
     buffer.hand_back::<()>()?;
     // SAFETY: the bytes have been handed back.
     assert_eq!(unsafe { *std::ptr::with_exposed_provenance::<[u8; 20]>(landing) }, [0x55; 20]);
@@ -242,12 +290,13 @@ fn foreign_memory_that_shares_a_line_is_bounced_and_its_neighbours_are_left_alon
 #[test]
 fn the_aarch64_cache_works_from_user_space() -> Result<()> {
     let cache = hetmem_embedded::cache::Aarch64;
-    let dram = Dram::probed([Region::new("RAM", arena(8192, 0))], cache, Spin);
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    let dram = unsafe { Dram::probed([Region::new("RAM", arena(8192, 0))], cache, Spin) };
     let memory = Manager::<_, NoLock, Fixed<4>>::new(dram, Config::new());
     let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(1000)?);
     assert_eq!(Some(buffer.info()?.granule), cache.granule());
     buffer.write(..)?.fill(9);
-    memory.backend().signal(buffer.device_mut(.., &queue)?.finish()?);
+    signal(memory.backend(), buffer.device_mut(.., &queue)?.finish()?);
     assert_eq!(*buffer.read(..)?, [9; 1000]);
     Ok(())
 }

@@ -53,7 +53,8 @@ impl Wait for Sleep {
 /// how many there were in all.
 fn allocate_interrupted(live: usize, nth: usize) -> Result<usize> {
     let arena = vec![MaybeUninit::uninit(); 64 * (live + 2) + 16].leak();
-    let dram = Dram::new([Region::new("RAM", arena)], NoCache, Sleep);
+    // SAFETY: the host's memory is coherent, and has one map of addresses.
+    let dram = unsafe { Dram::new([Region::new("RAM", arena)], NoCache, Sleep) };
     let memory: &'static Manager<_, Masking, Growable> =
         Box::leak(Box::new(Manager::new(dram, Config::new())));
     let queue = memory.queue()?;
@@ -62,7 +63,8 @@ fn allocate_interrupted(live: usize, nth: usize) -> Result<usize> {
     let fence = memory.alloc::<u8>(64)?.device_overwrite(.., &queue)?.finish()?;
 
     let handler = move || {
-        memory.backend().signal(fence);
+        // SAFETY: the transfer was never started.
+        unsafe { memory.backend().signal(fence) };
         drop(freed_by_interrupt);
         memory.request::<u8>(1, Options::plain()).try_now().expect("64 B were just freed");
     };

@@ -51,9 +51,12 @@ impl Rings {
         Ok(place.address.zip(place.host).expect("both sides address shared RAM"))
     }
 
-    /// The driver frees its rings together, after it has reset the device.
-    fn free(&self, address: PhysAddr) -> Option<DmaTarget<u8, Ram>> {
-        ram().backend().signal_all(self.queue.get()?.id());
+    /// # Safety
+    ///
+    /// The device has finished with all the rings.
+    unsafe fn free(&self, address: PhysAddr) -> Option<DmaTarget<u8, Ram>> {
+        // SAFETY: only the rings are open on this queue.
+        unsafe { ram().backend().signal_all(self.queue.get()?.id()) };
         let here = |pages: &mut DmaTarget<u8, Ram>| pages.address() == Some(address);
         self.pages.lock().iter_mut().find_map(|slot| slot.take_if(here))
     }
@@ -70,7 +73,8 @@ unsafe impl Hal for Hetmem {
     }
 
     unsafe fn dma_dealloc(address: PhysAddr, _: NonNull<u8>, _pages: usize) -> i32 {
-        if RINGS.free(address).is_some() { 0 } else { -1 }
+        // SAFETY: the driver frees its rings together, after it has reset the device.
+        if unsafe { RINGS.free(address) }.is_some() { 0 } else { -1 }
     }
 
     unsafe fn mmio_phys_to_virt(address: PhysAddr, _size: usize) -> NonNull<u8> {
@@ -90,9 +94,9 @@ unsafe impl Hal for Hetmem {
 
     unsafe fn unshare(address: PhysAddr, bytes: NonNull<[u8]>, _: BufferDirection) {
         let lane = Lane::of_this_core();
-        // The driver unshares a request when it finds it in the used ring, so this is completion:
-        // until now, no guarded range of this core could be read or reused.
-        ram().backend().signal_all(lane.queue.id());
+        // SAFETY: the driver unshares a request when it finds it in the used ring, so this is
+        // completion, and a core has one request at a time.
+        unsafe { ram().backend().signal_all(lane.queue.id()) };
         // SAFETY: the driver promises what it shared, and borrows it uniquely if the device writes.
         unsafe { lane.shares.lock().unshare(address, bytes) }.expect("the request is complete");
     }

@@ -24,6 +24,7 @@ pub fn ram() -> Ram {
         // SAFETY: likewise.
         let uncached = unsafe { Region::at(UNCACHED, board::UNCACHED_RAM, 16 << 10) };
         let regions = [cached, uncached.uncached().by_name_only()];
-        Manager::new(Dram::probed(regions, board::CACHE, Patient), Config::new())
+        // SAFETY: this is the board's own cache, and its devices use the processor's addresses.
+        Manager::new(unsafe { Dram::probed(regions, board::CACHE, Patient) }, Config::new())
     })
 }

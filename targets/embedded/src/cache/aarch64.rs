@@ -47,8 +47,4 @@ unsafe impl Cache for Aarch64 {
         }
         device_barrier();
     }
-
-    fn barrier(&self) {
-        device_barrier();
-    }
 }

@@ -1,6 +1,5 @@
 //! The Cortex-M7's data cache.
 
-use core::arch::asm;
 use core::ptr;
 
 use hetmem_core::Align;
@@ -14,13 +13,14 @@ const DCIMVAC: usize = 0xE000_EF5C;
 const DCCMVAC: usize = 0xE000_EF68;
 
 /// The data cache of a Cortex-M7, from privileged code. Its registers keep no state, so this needs
-/// no share of the `SCB`, and interrupts may use it too.
+/// no share of the `SCB`, and interrupts may use it too. It does not turn the cache on, and is
+/// harmless while that is off.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CortexM7;
 
 /// # Safety
 ///
-/// The register's operation is sound for every line of the range.
+/// This is a Cortex-M7, and the register's operation is sound for every line of the range.
 unsafe fn for_each_line(register: usize, start: *mut u8, len: usize) {
     device_barrier();
     for line in lines(start.expose_provenance(), len, LINE) {
@@ -28,8 +28,11 @@ unsafe fn for_each_line(register: usize, start: *mut u8, len: usize) {
         unsafe { ptr::with_exposed_provenance_mut::<usize>(register).write_volatile(line) };
     }
     device_barrier();
+    #[cfg(all(target_arch = "arm", target_os = "none"))]
     // SAFETY: a barrier only waits.
-    unsafe { asm!("isb", options(nostack, preserves_flags)) };
+    unsafe {
+        core::arch::asm!("isb", options(nostack, preserves_flags));
+    }
 }
 
 // SAFETY: lines are 32 B, and each is visited between two barriers.
@@ -44,9 +47,5 @@ unsafe impl Cache for CortexM7 {
     unsafe fn invalidate(&self, start: *mut u8, len: usize) {
         // SAFETY: the caller promises whole lines that no reference covers.
         unsafe { for_each_line(DCIMVAC, start, len) }
-    }
-
-    fn barrier(&self) {
-        device_barrier();
     }
 }

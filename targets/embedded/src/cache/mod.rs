@@ -1,31 +1,39 @@
-//! Data-cache maintenance by address. Each processor's type exists only on its own architecture.
+//! Data-cache maintenance by address.
+//!
+//! `Aarch64` and `Zicbom` exist only on their own architectures. [`CortexM7`] exists on all, so
+//! that a firmware's set-up can be checked on the host, but works only on that processor.
 #![allow(unsafe_code)]
 
-#[cfg(target_arch = "aarch64")]
+#[cfg(any(target_arch = "aarch64", doc))]
 mod aarch64;
-#[cfg(all(target_arch = "arm", target_os = "none"))]
 mod cortex_m7;
-#[cfg(any(target_arch = "aarch64", test))]
+#[cfg(any(target_arch = "aarch64", doc, test))]
 mod ctr;
-#[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
+#[cfg(any(target_arch = "riscv32", target_arch = "riscv64", doc))]
 mod zicbom;
 
 use core::sync::atomic::{Ordering, fence};
 
-#[cfg(target_arch = "aarch64")]
+#[cfg(any(target_arch = "aarch64", doc))]
 pub use aarch64::Aarch64;
-#[cfg(all(target_arch = "arm", target_os = "none"))]
 pub use cortex_m7::CortexM7;
 use hetmem_core::Align;
-#[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
+#[cfg(any(target_arch = "riscv32", target_arch = "riscv64", doc))]
 pub use zicbom::Zicbom;
 
 /// A data cache that devices do not see.
 ///
+/// Implement it for a cache that this module lacks, with [`lines`] for the loop. Any item that is
+/// added will have a default.
+///
+/// **Cost:** never blocks; `clean` and `invalidate` take time in proportion to the range's lines,
+/// and the rest constant time. Interrupts call them too.
+///
 /// # Safety
 ///
-/// Each method has finished, for every core and device, when it returns. No line is longer than
-/// [`granule`](Self::granule), and nothing outside the lines of the range is dropped.
+/// On the processor that the type is for, each method has finished, for every core and device, when
+/// it returns. No line is longer than [`granule`](Self::granule), and nothing outside the lines of
+/// the range is dropped.
 pub unsafe trait Cache: 'static {
     /// What cached blocks are padded to, or `None` if there is no cache.
     const GRANULE: Option<Align>;
@@ -39,18 +47,23 @@ pub unsafe trait Cache: 'static {
     ///
     /// # Safety
     ///
-    /// The range is mapped, and is whole granules.
+    /// This is the processor that the type is for. The range is mapped, and is whole granules.
     unsafe fn clean(&self, start: *mut u8, len: usize);
 
     /// Drops the lines of a range. Dirty ones may be written back first, or lost.
     ///
     /// # Safety
     ///
-    /// The range is mapped, and is whole granules that no reference covers.
+    /// As for [`clean`](Self::clean), and no reference covers the range.
     unsafe fn invalidate(&self, start: *mut u8, len: usize);
 
     /// Orders this core's accesses to memory against those of devices, and of their registers.
-    fn barrier(&self);
+    ///
+    /// The default is `dsb sy` on AArch64 and bare-metal Arm, and `fence iorw, iorw` on RISC-V.
+    /// Elsewhere it is only an atomic fence: replace it if that does not order devices' accesses.
+    fn barrier(&self) {
+        device_barrier();
+    }
 }
 
 /// For a processor that has no data cache, or one that its devices snoop.
@@ -65,10 +78,6 @@ unsafe impl Cache for NoCache {
     unsafe fn clean(&self, _start: *mut u8, _len: usize) {}
 
     unsafe fn invalidate(&self, _start: *mut u8, _len: usize) {}
-
-    fn barrier(&self) {
-        device_barrier();
-    }
 }
 
 /// An atomic fence orders cores among themselves, which is not enough for a bus master.
@@ -89,6 +98,8 @@ fn device_barrier() {
 /// The address of each line that `len` bytes from `start` touch, for implementing a [`Cache`].
 ///
 /// Counting lines from the length alone would miss the last one when the start is not aligned.
+///
+/// **Cost:** never blocks; constant time for each line.
 pub fn lines(start: usize, len: usize, line: Align) -> impl Iterator<Item = usize> {
     let size = usize::try_from(line.bytes()).unwrap_or(1 << (usize::BITS - 1));
     let first = start & !(size - 1);

@@ -13,6 +13,10 @@ pub struct Zicbom<const BLOCK: u64>(());
 impl<const BLOCK: u64> Zicbom<BLOCK> {
     const LINE: Align = Align::new(BLOCK).expect("a cache block's size is a power of two");
 
+    /// The cache of this platform.
+    ///
+    /// **Cost:** never blocks; constant time.
+    ///
     /// # Safety
     ///
     /// `BLOCK` is the platform's block size, `riscv,cbom-block-size` in a device tree. No
@@ -42,10 +46,6 @@ unsafe impl<const BLOCK: u64> Cache for Zicbom<BLOCK> {
             // SAFETY: this is `cbo.inval`, on a whole block that no reference covers.
             unsafe { asm!(".insn i 0x0F, 2, x0, {}, 0", in(reg) line, options(nostack)) };
         }
-        device_barrier();
-    }
-
-    fn barrier(&self) {
         device_barrier();
     }
 }

@@ -23,21 +23,24 @@ use crate::{Spin, Wait};
 const CHANNELS: usize = 8;
 
 /// `N` regions of RAM behind the cache `C`, shared with DMA engines. A queue stands for one DMA
-/// channel, and up to eight can be open.
+/// channel. As many can be open as the manager's tables allow, up to eight.
 ///
 /// The backend cannot see a transfer, so **dropping a guard is not completion**: its range stays
 /// with the device until the driver [signals](Self::signal) that it has finished, from an interrupt
 /// if it likes. Signal an aborted transfer too, and a guard that was never used.
 ///
 /// ```
-/// # use core::mem::MaybeUninit;
-/// # use hetmem_core::{Config, CriticalSectionLock, Fixed, Manager};
-/// # use hetmem_embedded::{Dram, Region, Spin, cache::NoCache};
+/// # mod hetmem { pub use {hetmem_core::*, hetmem_embedded as embedded}; }
+/// use core::mem::MaybeUninit;
+/// use hetmem::embedded::{Dram, Region, Spin, cache::NoCache};
+/// use hetmem::{Config, CriticalSectionLock, Fixed, Manager};
+///
 /// static mut SRAM: [MaybeUninit<u8>; 8192] = [MaybeUninit::uninit(); 8192];
 /// static MEMORY: Manager<Dram<NoCache>, CriticalSectionLock, Fixed<8>> = {
 ///     // SAFETY: nothing else names `SRAM`.
 ///     let sram = unsafe { Region::from_raw("SRAM", &raw mut SRAM) };
-///     Manager::new(Dram::new([sram], NoCache, Spin), Config::new())
+///     // SAFETY: this chip has no data cache, and one map of addresses.
+///     Manager::new(unsafe { Dram::new([sram], NoCache, Spin) }, Config::new())
 /// };
 ///
 /// let uart = MEMORY.queue()?;
@@ -46,10 +49,14 @@ const CHANNELS: usize = 8;
 /// // Start the transfer at `guard.address()` here.
 /// drop(guard);
 /// assert!(line.map(..).try_now().is_err());
-/// MEMORY.backend().signal_all(uart.id()); // in the interrupt
+/// // SAFETY: this is the interrupt that says that the transfer has ended.
+/// unsafe { MEMORY.backend().signal_all(uart.id()) };
 /// assert_eq!(line.read(..)?.len(), 64);
 /// # Ok::<(), hetmem_core::Error>(())
 /// ```
+///
+/// **Cost:** never blocks; making one takes time in proportion to its regions. The first allocation
+/// from a region zeroes and cleans all of it, as does the first after it has been trimmed.
 #[derive(Debug)]
 pub struct Dram<C, W = Spin, const N: usize = 1> {
     regions: [Region; N],
@@ -61,13 +68,27 @@ pub struct Dram<C, W = Spin, const N: usize = 1> {
 }
 
 impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
-    /// A backend over `regions`, most preferred first.
-    pub const fn new(regions: [Region; N], cache: C, wait: W) -> Self {
+    /// A backend over `regions`, most preferred first. It takes from 1 to 16.
+    ///
+    /// # Safety
+    ///
+    /// The description is true of the hardware whenever the memory is used, since a wrong one would
+    /// show stale bytes or send a device to the wrong ones:
+    ///
+    /// - `cache` is this processor's, and the code has the privilege that it needs. With
+    ///   [`NoCache`](crate::cache::NoCache), the processor caches nothing that devices do not snoop.
+    /// - The same holds of each region that is [`uncached`](Region::uncached).
+    /// - Devices see each region at its [`bus_offset`](Region::bus_offset), which by default is 0.
+    pub const unsafe fn new(regions: [Region; N], cache: C, wait: W) -> Self {
         Self::padded_to(C::GRANULE, regions, cache, wait)
     }
 
-    /// The same, with blocks padded to the granule that the processor reports.
-    pub fn probed(regions: [Region; N], cache: C, wait: W) -> Self {
+    /// Like [`new`](Self::new), with blocks padded to the granule that the processor reports.
+    ///
+    /// # Safety
+    ///
+    /// As for [`new`](Self::new).
+    pub unsafe fn probed(regions: [Region; N], cache: C, wait: W) -> Self {
         Self::padded_to(cache.granule(), regions, cache, wait)
     }
 
@@ -90,19 +111,36 @@ impl<C: Cache, W: Wait, const N: usize> Dram<C, W, N> {
         }
     }
 
-    /// Says that the device has finished with every guard that was opened on the fence's queue
-    /// before the fence was taken. Take it with `Queue::fence` before starting the transfer, and
-    /// it does not matter whether the interrupt comes before the guards are dropped or after.
-    /// A guard's own `finish` gives the fence of that guard and those opened before it.
+    /// Says that the device has finished with the guards that `fence` stands for, and wakes
+    /// whoever waits for them. It may come before they are dropped or after, and more than once.
     ///
-    /// It takes no lock of the memory, and never waits. It wakes the tasks that await those guards.
-    pub fn signal(&self, fence: Fence) {
+    /// | A fence from | Stands for |
+    /// |---|---|
+    /// | a guard's `fence` or `finish` | that guard, and those opened before it on its queue |
+    /// | `Queue::fence` | every guard opened on the queue until then |
+    ///
+    /// **Cost:** never blocks, and takes no lock of the memory; constant time, and one call each of
+    /// [`Wait::notify`] and [`Wait::wake`].
+    ///
+    /// # Safety
+    ///
+    /// The fence is of this memory. No device touches the range of any of those guards again,
+    /// except under a later guard: each transfer has ended, was aborted, or will never be started.
+    /// After this, safe code may borrow those bytes or allocate them anew.
+    pub unsafe fn signal(&self, fence: Fence) {
         self.signal_up_to(fence.mark().queue, fence.mark().value);
     }
 
-    /// The same for every guard that has been opened on `queue`: for a driver that has one transfer
-    /// at a time, and opens the next one's guards only after this.
-    pub fn signal_all(&self, queue: QueueId) {
+    /// Like [`signal`](Self::signal), for every guard that has been opened on `queue`: after an
+    /// abort, or for a driver that opens the next transfer's guards only after this.
+    ///
+    /// **Cost:** never blocks; the same as [`signal`](Self::signal).
+    ///
+    /// # Safety
+    ///
+    /// As for [`signal`](Self::signal), of all those guards. That includes any that other code
+    /// opens on `queue` during this call.
+    pub unsafe fn signal_all(&self, queue: QueueId) {
         self.signal_up_to(queue, u64::MAX);
     }
 
@@ -148,8 +186,8 @@ fn host(at: Place) -> *mut u8 {
     at.host.map_or(core::ptr::null_mut(), NonNull::as_ptr)
 }
 
-// SAFETY: the description is constant. Each region owns its bytes, and they are zeroed before they
-// are handed out. A mark completes only when the driver, which alone can start a transfer, says so.
+// SAFETY: the description is constant, and its maker vouched for it. Each region owns its bytes, and
+// they are zeroed before they are handed out. A mark completes only when a signal vouches for that.
 unsafe impl<C: Cache, W: Wait, const N: usize> Backend for Dram<C, W, N> {
     fn lacks() -> Lacks {
         Lacks::COPY_ENGINE | Lacks::GROWTH | Lacks::LOSS | Lacks::QUEUE_OBJECTS

@@ -12,7 +12,10 @@ const UNCACHED_ALIGN: Align = Align::at_least(16);
 /// RAM for a [`Dram`](super::Dram): a static arena, a linker section, or a range of addresses.
 ///
 /// It is taken to be cached, to have the same addresses on the bus, and to serve any allocation.
-/// It may be uninitialised, and is zeroed when it is first used.
+/// It may be uninitialised, and is zeroed when it is first used. A region only describes:
+/// the caller of [`Dram::new`](super::Dram::new) vouches that the description is true.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Debug)]
 #[must_use]
 pub struct Region {
@@ -77,14 +80,16 @@ impl Region {
         self
     }
 
-    /// Devices see it this many bytes above where the processor does.
+    /// Devices see it this many bytes above where the processor does. Its first use fails unless
+    /// that is a multiple of the cache's granule, or of 16 B where there is no cache.
     pub const fn bus_offset(mut self, bytes: i64) -> Self {
         self.bus_offset = bytes;
         self
     }
 
-    /// All of it lies at or below this bus address, so it can serve `Options::up_to_address`. That
-    /// is checked on first use. A region made [`at`](Self::at) an address needs no telling.
+    /// All of it lies at or below this bus address, so it can serve
+    /// [`up_to_address`](hetmem_core::Options::up_to_address). That is checked on first use.
+    /// A region made [`at`](Self::at) an address needs no telling.
     pub const fn reach(mut self, last_address: u64) -> Self {
         self.reach = Some(last_address);
         self

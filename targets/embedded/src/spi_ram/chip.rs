@@ -8,7 +8,8 @@ pub const HEADER: usize = 4;
 const PSRAM_PAGE: u32 = 1024;
 
 /// The supply voltage that an APS6404 is made for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Supply {
     /// The 3 V parts, such as the APS6404L-3SQR.
     Volts3,
@@ -24,6 +25,8 @@ pub enum Kind {
 
 /// A kind of SPI RAM, and the timing of its bus. Timing that cannot work is reported by
 /// [`SpiRam::attach`](super::SpiRam::attach).
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Chip {

@@ -44,6 +44,8 @@ pub struct SpiRam<S, W = Spin> {
 
 impl<S: SpiDevice + 'static, W: Wait> SpiRam<S, W> {
     /// A backend that has no bus until one is [attached](Self::attach).
+    ///
+    /// **Cost:** never blocks; constant time.
     pub const fn new(chip: Chip, staging: &'static mut [MaybeUninit<u8>], wait: W) -> Self {
         let heaps = [
             Heap::new("SPI RAM", Sharing::Mirrored, Align::at_least(PATTERN as u64))
@@ -60,7 +62,14 @@ impl<S: SpiDevice + 'static, W: Wait> SpiRam<S, W> {
     }
 
     /// Starts the chip, checks that it answers, and keeps the bus. Call it once, before any bytes
-    /// move. What the chip held is not kept. On failure the bus comes back, and it may be retried.
+    /// move. What the chip held is not kept.
+    ///
+    /// **Cost:** may block for the bus, for a few short transactions, and for the chip to power up.
+    ///
+    /// # Errors
+    ///
+    /// If the timing cannot work, the chip does not answer, the bus fails, or one is attached
+    /// already. The bus comes back, and the call may be made again.
     pub fn attach(&self, mut spi: S, delay: &mut impl DelayNs) -> Result<(), Refused<S>> {
         let refused = |fault: Fault, value| Refused { error: fault.into(), value };
         let Some(mut bus) = self.bus.take(&self.wait) else {

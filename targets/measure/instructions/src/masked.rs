@@ -26,7 +26,8 @@ static mut RAM: [MaybeUninit<u8>; RAM_BYTES] = [MaybeUninit::uninit(); RAM_BYTES
 static MEMORY: Memory<{ MOST_LIVE + 8 }> = {
     // SAFETY: nothing else names `RAM`.
     let ram = unsafe { Region::from_raw("RAM", &raw mut RAM) };
-    Manager::new(Dram::new([ram], IdleCache, NoWait), Config::new())
+    // SAFETY: QEMU models no cache.
+    Manager::new(unsafe { Dram::new([ram], IdleCache, NoWait) }, Config::new())
 };
 
 static LONGEST: AtomicU32 = AtomicU32::new(0);
@@ -98,7 +99,8 @@ pub fn first_allocation() -> Result<u32> {
 pub fn exercise(live: usize) -> Result<Masked> {
     let (mut worst, mut rng) = (Masked::default(), Rng::with_seed(0));
     let queue = MEMORY.queue()?;
-    let signal = || MEMORY.backend().signal_all(queue.id());
+    // SAFETY: no transfer is ever started.
+    let signal = || unsafe { MEMORY.backend().signal_all(queue.id()) };
     let allocate = |worst: &mut u32, rng: &mut Rng| {
         watch(worst, || MEMORY.alloc::<u8>(rng.usize(1..=LONGEST_BUFFER)))
     };

@@ -96,9 +96,12 @@ fn a_ring_stays_within_its_buffer_whatever_position_it_is_told() -> Result<()> {
         for _ in 0..200 {
             let mut position = || base + random.u64(..=300);
             let read = receiver.read(&mut [0; 150], &mut position);
-            assert!(matches!(read, Ok(..100) | Err(Error::Overrun { .. })));
+            assert!(matches!(read, Ok(..100) | Err(Error::Overrun { .. } | Error::Invalid(_))));
             let written = transmitter.write(&[1; 150], &mut position);
-            assert!(matches!(written, Ok(..=100) | Err(Error::Underrun { .. })));
+            assert!(matches!(
+                written,
+                Ok(..=100) | Err(Error::Underrun { .. } | Error::Invalid(_))
+            ));
         }
         assert_eq!(neighbour.to_vec()?, [7; 32]);
     }

@@ -1,4 +1,5 @@
 //! The DMA channels, the table of wakers and the SPI bus's mutex of the bare-metal backends.
+#![allow(unsafe_code)]
 
 use std::task::Waker;
 
@@ -43,7 +44,8 @@ impl<W: Wait + Sync> Fences for Dram<NoCache, W> {
 /// Each waiter is woken by its own signal, in a table with `N` places.
 pub fn every_waiter_is_woken<const N: usize>() {
     let wakers = Wakers::<N, _>::new(Board::<()>::default());
-    let dram = Dram::new([Region::new("none", &mut [])], NoCache, wakers);
+    // SAFETY: the region has no bytes.
+    let dram = unsafe { Dram::new([Region::new("none", &mut [])], NoCache, wakers) };
     let open = || Ok(dram.guard_opened(CHANNEL).unwrap().get());
     relay(&dram, u64::MAX, open, |value, _| dram.signal_up_to(CHANNEL, value));
 }

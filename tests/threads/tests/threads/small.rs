@@ -106,7 +106,8 @@ fn a_signal_publishes_what_a_dma_engine_wrote() -> Result<()> {
         let arena = &raw mut SRAM;
         // SAFETY: nothing else names `SRAM`.
         let sram = unsafe { Region::from_raw("SRAM", arena) };
-        Manager::new(Dram::new([sram], NoCache, Wakers::new(Spin)), Config::new())
+        // SAFETY: the host's memory is coherent, and has one map of addresses.
+        Manager::new(unsafe { Dram::new([sram], NoCache, Wakers::new(Spin)) }, Config::new())
     };
 
     let (sender, transfers) = mpsc::channel::<(Place, u8, Fence)>();
@@ -114,7 +115,8 @@ fn a_signal_publishes_what_a_dma_engine_wrote() -> Result<()> {
         for (place, value, fence) in transfers {
             // SAFETY: the range stays with the device until its fence is signalled.
             unsafe { place.host.unwrap().write_bytes(value, LEN) };
-            MEMORY.backend().signal(fence);
+            // SAFETY: the queue's one transfer has just ended.
+            unsafe { MEMORY.backend().signal(fence) };
         }
     });
     together([sender.clone(), sender], |sender| {

@@ -14,7 +14,8 @@ static mut SRAM: [MaybeUninit<u8>; 4096] = [MaybeUninit::uninit(); 4096];
 static MEMORY: Manager<Dram<CortexM7>, CriticalSectionLock, Fixed<8>> = {
     // SAFETY: nothing else names `SRAM`.
     let sram = unsafe { Region::from_raw("SRAM", &raw mut SRAM) };
-    Manager::new(Dram::new([sram], CortexM7, Spin), Config::new())
+    // SAFETY: this is privileged code on a Cortex-M7.
+    Manager::new(unsafe { Dram::new([sram], CortexM7, Spin) }, Config::new())
 };
 
 #[cortex_m_rt::entry]
@@ -28,7 +29,8 @@ fn transfer(byte: u8) -> hetmem::Result<bool> {
     let mut buffer = MEMORY.alloc::<u8>(black_box(100))?;
     buffer.write(black_box(0..100))?.fill(byte);
     black_box(buffer.device_mut(black_box(0..100), &queue)?.address());
-    MEMORY.backend().signal_all(queue.id());
+    // SAFETY: no transfer was started.
+    unsafe { MEMORY.backend().signal_all(queue.id()) };
     Ok(buffer.read(black_box(0..100))?.iter().all(|&read| read == byte))
 }
 
