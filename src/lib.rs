@@ -84,6 +84,8 @@ mod manual {
     struct Tensors;
     #[doc = include_str!("../docs/firmware.md")]
     struct Firmware;
+    #[doc = include_str!("../docs/reference/embedded.md")]
+    struct Embedded;
     #[doc = include_str!("../docs/reference/cuda.md")]
     struct Cuda;
     #[doc = include_str!("../docs/reference/planning.md")]
