@@ -1,6 +1,8 @@
 //! What the pressure handler is told, and what it can do about it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use hetmem::{Cause, Pressure, PressureHandler};
@@ -98,4 +100,15 @@ fn a_handler_that_panics_leaks_no_buffer() -> Result<()> {
         rig.memory.set_pressure_threshold(85.0)?;
     }
     rig.memory.validate()
+}
+
+#[test]
+fn a_handler_needs_no_heap() -> Result<()> {
+    static CROSSINGS: AtomicUsize = AtomicUsize::new(0);
+    let rig = Rig::new(Profile::Coherent, 100 * KIB);
+    let handler = PressureHandler::from_static(&|_| _ = CROSSINGS.fetch_add(1, SeqCst));
+    rig.memory.set_pressure_handler(Some(handler))?;
+    drop(rig.memory.alloc::<u8>(90 * KIB)?);
+    assert_eq!(CROSSINGS.load(SeqCst), 2);
+    Ok(())
 }

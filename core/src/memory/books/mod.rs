@@ -1,5 +1,6 @@
 //! Everything behind a memory's lock. Nothing here waits, copies or calls a backend.
 
+mod chain;
 mod decide;
 mod imports;
 mod journal;
@@ -14,9 +15,10 @@ mod timelines;
 mod uses;
 mod validate;
 
+use chain::Chain;
 pub use decide::{Action, Progress};
 pub use journal::{Journal, Journaling};
-use lifecycle::{Chain, Counts};
+use lifecycle::Counts;
 pub use lifecycle::{Miss, Need, Parting};
 use mobility::Mobility;
 pub use mobility::{Eviction, Hunt, Leg, Moving};

@@ -1,11 +1,13 @@
 //! The regions held from the backend, the pools over them, and the budgets they count against.
 
+mod ledger;
 mod sublet;
 mod survey;
 
 use core::any::TypeId;
 use core::mem::ManuallyDrop;
 
+use ledger::Ledger;
 pub use survey::Stretch;
 
 use super::{Journaling, Miss, Need};
@@ -15,7 +17,7 @@ use crate::memory::Owner;
 use crate::memory::storage::{Build, Slots};
 use crate::pool::{self, Block, Placer, PoolError, PoolStats};
 use crate::trace::{Kind, Name};
-use crate::{Align, Error, Table, Usage};
+use crate::{Align, Error, Table};
 
 // Some devices have no addresses, so pools place made-up ones: the region's index on top, and
 // below it the low bits of a real address, which keeps alignment absolute.
@@ -104,46 +106,6 @@ impl<S: Build> HeapPool<S> {
                 Err(PoolError::OutOfSlots { .. }) => return Err(Miss::Slots(Table::Buffers)),
                 Err(_) => return Err(Miss::Room),
             }
-        }
-    }
-}
-
-/// The bytes that count against one budget.
-#[derive(Clone, Copy, Debug)]
-pub struct Ledger {
-    pub used: u64,
-    pub pending: u64,
-    reserved: u64,
-    /// Regions that are being obtained or given back outside the lock.
-    in_transit: u64,
-    peak_used: u64,
-    peak_reserved: u64,
-}
-
-impl Ledger {
-    const NEW: Self =
-        Self { used: 0, pending: 0, reserved: 0, in_transit: 0, peak_used: 0, peak_reserved: 0 };
-
-    #[inline]
-    pub fn add_used(&mut self, bytes: u64) {
-        self.used += bytes;
-        self.peak_used = self.peak_used.max(self.used);
-    }
-
-    pub fn reset_peaks(&mut self) {
-        (self.peak_used, self.peak_reserved) = (self.used, self.reserved);
-    }
-
-    pub fn usage(&self, total: u64) -> Usage {
-        let Self { used, pending, reserved, peak_used, peak_reserved, .. } = *self;
-        Usage {
-            total,
-            used,
-            pending,
-            free: reserved - used - pending,
-            reserved,
-            peak_used,
-            peak_reserved,
         }
     }
 }
