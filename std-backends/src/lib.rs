@@ -3,31 +3,19 @@
 pub mod cpu;
 #[cfg(feature = "cuda")]
 pub mod cuda;
+#[cfg(any(
+    feature = "cuda",
+    feature = "opencl",
+    all(feature = "metal", target_vendor = "apple"),
+    test
+))]
+mod gpu;
 #[cfg(all(feature = "metal", target_vendor = "apple"))]
 pub mod metal;
 mod metal_rules;
 #[cfg(feature = "opencl")]
 pub mod opencl;
-mod record;
-#[cfg(any(feature = "cuda", feature = "opencl", test))]
-mod rects;
 mod select;
 pub mod sim;
-#[cfg(any(
-    feature = "cuda",
-    feature = "opencl",
-    all(feature = "metal", target_vendor = "apple"),
-    test
-))]
-mod sync;
-#[cfg(any(
-    feature = "cuda",
-    feature = "opencl",
-    all(feature = "metal", target_vendor = "apple"),
-    test
-))]
-mod tasks;
-#[cfg(any(feature = "cuda", feature = "opencl", test))]
-mod timeline;
 
 pub use select::{Selector, UnknownBackend, open};

@@ -1,5 +1,7 @@
 //! Opening a backend that is chosen at run time.
 
+mod record;
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -65,7 +67,7 @@ impl Selector {
     ///
     /// If the environment variable `HETMEM_TRACE` names a file, the memory records a trace there.
     pub fn open(self, config: Config) -> Result<Memory> {
-        self.connect(config).and_then(crate::record::if_asked)
+        self.connect(config).and_then(record::if_asked)
     }
 
     fn connect(self, config: Config) -> Result<Memory> {

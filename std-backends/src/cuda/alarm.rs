@@ -10,7 +10,7 @@ use hetmem_core::backend::Fault;
 
 use super::context::{Context, Event, NON_BLOCKING};
 use super::driver::call;
-use crate::timeline::Event as _;
+use crate::gpu::timeline::Event as _;
 
 /// A stream that runs no work, and a blocking event to record on it.
 struct Alarm {

@@ -8,7 +8,7 @@ use cudarc::driver::{CudaContext, CudaStream};
 use hetmem_core::backend::Fault;
 
 use super::driver::{Driver, NOT_READY, call};
-use crate::timeline;
+use crate::gpu::timeline;
 
 pub(super) const NON_BLOCKING: u32 = 1;
 const BLOCKING_SYNC: u32 = 1;

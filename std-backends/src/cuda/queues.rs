@@ -10,7 +10,7 @@ use super::baton::{Baton, Legs};
 use super::context::{Context, Event, Stream};
 use super::driver::refusal;
 use super::{Cuda, lock};
-use crate::timeline::Watched;
+use crate::gpu::timeline::Watched;
 
 /// The handle that names a different stream on each thread.
 const PER_THREAD: usize = 2;

@@ -10,7 +10,7 @@ use super::driver::{call, size_t};
 use super::heaps::Storage;
 use super::regions::{address_of, host_of};
 use super::{Cuda, transfer};
-use crate::rects;
+use crate::gpu::rects;
 
 const INVALID_VALUE: c_int = 1;
 const HOST: c_uint = 1;

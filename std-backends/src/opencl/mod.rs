@@ -78,7 +78,7 @@ pub use foreign::{event_of, foreign};
 pub use interop::{GuardExt, QueueExt, SubBuffer};
 pub use open::{DeviceInfo, DeviceKind, Options, Svm};
 
-use crate::timeline::Event;
+use crate::gpu::timeline::Event;
 use heaps::Heaps;
 use queues::Queues;
 use regions::Regions;

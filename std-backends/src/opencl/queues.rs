@@ -13,7 +13,7 @@ use opencl3::types::cl_event;
 
 use super::driver::{During, Owned, enqueue, fault, lost, refusal};
 use super::rect::Scratch;
-use crate::timeline::{self, Watched};
+use crate::gpu::timeline::{self, Watched};
 
 /// Makes an in-order queue.
 pub(super) fn create(context: &Context, device: Device) -> Result<Owned<CommandQueue>, Fault> {

@@ -14,7 +14,7 @@ use super::driver::{Owned, enqueue, size_t};
 use super::heaps::Heaps;
 use super::regions::mem_of;
 use super::transfer::{Operand, WITHIN_STAGING};
-use crate::rects;
+use crate::gpu::rects;
 
 /// A larger scratch buffer serves one copy, and is released.
 const LARGEST_KEPT: u64 = 16 << 20;

@@ -13,11 +13,14 @@ mod sync;
 #[allow(dead_code, unexpected_cfgs)]
 #[path = "../../../std-backends/src"]
 mod backends {
+    pub mod gpu {
+        pub(crate) use crate::sync;
+        pub mod tasks;
+        pub mod timeline;
+    }
     pub mod metal_rules {
         pub mod queues;
     }
-    pub mod tasks;
-    pub mod timeline;
 }
 
 #[allow(dead_code)]
@@ -31,7 +34,7 @@ mod embedded {
 }
 
 // What those sources expect at the root of their crates.
-use backends::tasks;
+use backends::gpu;
 use hetmem::embedded::{Spin, Wait, cache};
 
 pub use explore::{below, block_on, coin, explore, linger, one_of, switch, together};

@@ -18,7 +18,7 @@ use std::task::Waker;
 
 use hetmem_core::backend::{Fault, FaultKind, Mark, QueueId};
 
-use crate::sync::{Condvar, Mutex, MutexGuard, thread};
+use crate::gpu::sync::{Condvar, Mutex, MutexGuard, thread};
 use state::{Lane, State};
 
 /// How many unfinished command buffers the backend's own queues are made for.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use hetmem_core::backend::{Fault, FaultKind, Mark, QueueId};
 
 use super::{CAPACITY, CommandQueue, Origin};
-use crate::sync::Mutex;
-use crate::sync::thread::{self, ThreadId};
-use crate::tasks::Tasks;
+use crate::gpu::sync::Mutex;
+use crate::gpu::sync::thread::{self, ThreadId};
+use crate::gpu::tasks::Tasks;
 
 /// A committed command buffer whose value is not yet complete.
 struct Entry {

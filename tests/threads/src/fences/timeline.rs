@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 use hetmem::backend::Fault;
 
 use super::{Board, FAILURE, Fences, relay};
-use crate::backends::timeline::{Event, Watched};
+use crate::gpu::timeline::{Event, Watched};
 use crate::{one_of, together};
 
 #[derive(Debug, Default)]

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use hetmem_core::backend::{Fault, FaultKind};
 
-use crate::sync::thread::{self, JoinHandle};
-use crate::sync::{Condvar, Mutex, MutexGuard};
+use crate::gpu::sync::thread::{self, JoinHandle};
+use crate::gpu::sync::{Condvar, Mutex, MutexGuard};
 
 /// A cancelled task says nothing. So a newcomer that finds this many tasks wakes them all, and
 /// those that still wait ask again.

@@ -7,7 +7,7 @@ use std::task::Waker;
 use hetmem_core::backend::{Fault, FaultKind};
 
 use super::{Event, Timeline};
-use crate::tasks::Tasks;
+use crate::gpu::tasks::Tasks;
 
 /// A timeline that tasks can await. The first that has to wait starts a thread, which sleeps in the
 /// driver while any task waits, and is idle otherwise.
@@ -94,9 +94,9 @@ mod tests {
     use std::time::{Duration, Instant};
 
     use super::*;
-    use crate::tasks::{CROWD, ROLL_CALL_INTERVAL};
-    use crate::timeline::Watched;
-    use crate::timeline::tests::{Queue, Ticket};
+    use crate::gpu::tasks::{CROWD, ROLL_CALL_INTERVAL};
+    use crate::gpu::timeline::Watched;
+    use crate::gpu::timeline::tests::{Queue, Ticket};
 
     const PATIENCE: Duration = Duration::from_secs(30);
 

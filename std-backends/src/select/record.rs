@@ -11,7 +11,7 @@ use hetmem_core::{Memory, Result};
 
 /// Records `memory` into the file that `HETMEM_TRACE` names, if it names one. A trace is of one
 /// memory, so the second and later ones add `.2` and so on to the name.
-pub(crate) fn if_asked(memory: Memory) -> Result<Memory> {
+pub(super) fn if_asked(memory: Memory) -> Result<Memory> {
     static OPENED: AtomicUsize = AtomicUsize::new(0);
 
     let Some(mut path) = env::var_os("HETMEM_TRACE").filter(|path| !path.is_empty()) else {

@@ -7,7 +7,7 @@ use std::sync::{Arc, PoisonError};
 
 use hetmem_core::backend::{Fault, FaultKind};
 
-use crate::sync::{Mutex, MutexGuard};
+use crate::gpu::sync::{Mutex, MutexGuard};
 pub(crate) use watched::Watched;
 
 /// With this many events outstanding, recording retires the finished ones first. It is also how
