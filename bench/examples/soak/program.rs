@@ -8,7 +8,7 @@ use std::task::{self, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 
 use fastrand::Rng;
-use hetmem::opencl::GuardExt;
+use hetmem::opencl::OpenClGuardExt;
 use hetmem::opencl::opencl3::command_queue::CommandQueue;
 use hetmem::opencl::opencl3::context::Context;
 use hetmem::opencl::opencl3::kernel::{ExecuteKernel, Kernel};

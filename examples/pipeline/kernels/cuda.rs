@@ -1,8 +1,8 @@
 //! On CUDA the driver compiles the kernel from PTX, and each guard goes in as one argument.
 #![allow(unsafe_code)]
 
-use hetmem::cuda::cudarc::driver::{CudaFunction, DeviceSlice, LaunchConfig, PushKernelArg};
-use hetmem::cuda::{Cuda, GuardExt};
+use hetmem::cuda::cudarc::driver::{CudaFunction, LaunchConfig, PushKernelArg};
+use hetmem::cuda::{Cuda, CudaGuardExt};
 use hetmem::{DeviceMut, DeviceRef};
 
 use super::Greyscale;
@@ -21,9 +21,10 @@ impl Kernel {
 impl Greyscale for Kernel {
     fn launch(&self, colour: &DeviceRef<'_, Rgba>, grey: &mut DeviceMut<'_, u8>) -> Result<()> {
         let pixels = u32::try_from(colour.len().min(grey.len()))?;
-        let input = colour.cuda()?;
-        let mut output = grey.cuda()?;
-        let mut call = input.stream().launch_builder(&self.0);
+        let input = colour.cuda_slice()?;
+        let mut output = grey.cuda_slice()?;
+        let stream = grey.cuda_stream()?;
+        let mut call = stream.launch_builder(&self.0);
         call.arg(&input).arg(&mut output).arg(&pixels);
         // SAFETY: the arguments are the kernel's. It stays within two ranges that are open on this
         // stream, and writes only the one that is open for writing.

@@ -4,7 +4,7 @@
 use hetmem::metal::objc2_metal::{
     MTLCommandBuffer, MTLCommandEncoder, MTLComputeCommandEncoder, MTLComputePipelineState, MTLSize,
 };
-use hetmem::metal::{GuardExt, Metal, Object, QueueExt};
+use hetmem::metal::{Metal, MetalGuardExt, Object};
 use hetmem::{DeviceMut, DeviceRef};
 
 use super::Greyscale;

@@ -3,7 +3,7 @@
 
 use hetmem::opencl::opencl3::kernel::{self, ExecuteKernel};
 use hetmem::opencl::opencl3::program::Program;
-use hetmem::opencl::{GuardExt, OpenCl};
+use hetmem::opencl::{OpenCl, OpenClGuardExt};
 use hetmem::{DeviceMut, DeviceRef};
 
 use super::Greyscale;

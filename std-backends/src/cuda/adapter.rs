@@ -19,7 +19,7 @@ use super::queues::Queue;
 use super::{Cuda, lock};
 
 /// A guard's range, for a kernel launch or a library such as cuBLAS. Made by
-/// [`GuardExt::cuda`](super::GuardExt::cuda).
+/// [`cuda_slice`](super::CudaGuardExt::cuda_slice).
 ///
 /// It may be used on any stream of the context. That stream then follows the guard's queue, and
 /// the guard's fence covers the use, even if the adapter is forgotten.
@@ -28,10 +28,15 @@ use super::{Cuda, lock};
 /// or on the default stream of a `CudaContext` value other than [`Cuda::context`]. There, launch on
 /// the guard's own stream.
 ///
+/// **Cost:** never blocks on the guard's own stream, where a library call adds no driver call. As a
+/// launch's argument it adds two event records and three stream waits, on any stream. A library
+/// call on another stream waits for that stream if cudarc tracks no events, if the stream is of
+/// another context, or if the adapter has already been to a third.
+///
 /// ```
-/// # use hetmem_backends::cuda::GuardExt;
+/// # use hetmem_backends::cuda::CudaGuardExt;
 /// # fn f(guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
-/// let adapter = guard.cuda()?;
+/// let adapter = guard.cuda_slice()?;
 /// drop(adapter);
 /// drop(guard);
 /// # Ok(()) }
@@ -40,9 +45,9 @@ use super::{Cuda, lock};
 /// It cannot outlive the guard:
 ///
 /// ```compile_fail,E0505
-/// # use hetmem_backends::cuda::GuardExt;
+/// # use hetmem_backends::cuda::CudaGuardExt;
 /// # fn f(guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
-/// let adapter = guard.cuda()?;
+/// let adapter = guard.cuda_slice()?;
 /// drop(guard);
 /// # Ok(()) }
 /// ```

@@ -193,7 +193,7 @@ fn kind_of(code: c_int) -> FaultKind {
 
 /// A request that is turned down without asking the driver.
 pub(super) const fn refusal(what: &'static str, cause: &'static str) -> Fault {
-    Fault::new(FaultKind::Failed, what).because(cause, 0)
+    Fault::new(FaultKind::Invalid, what).because(cause, 0)
 }
 
 pub(super) const fn as_kind(mut fault: Fault, kind: FaultKind) -> Fault {

@@ -37,7 +37,7 @@ impl Storage {
 }
 
 /// The heaps, in the order of [`Storage`].
-pub(super) fn describe(info: &DeviceInfo, driver_takes_hints: bool) -> Vec<Heap> {
+pub(super) fn describe(info: &DeviceInfo, mirrored: bool, driver_takes_hints: bool) -> Vec<Heap> {
     let heap = |name, sharing| {
         Heap::new(name, sharing, ALIGN).with_largest_region(ALIGN.floor(isize::MAX as u64))
     };
@@ -51,7 +51,7 @@ pub(super) fn describe(info: &DeviceInfo, driver_takes_hints: bool) -> Vec<Heap>
 
     let mut device = heap("device", Sharing::Mirrored).serving(&[Intent::DeviceOnly]);
     let mut pinned_intents = vec![Intent::Pinned];
-    if info.integrated {
+    if info.integrated && !mirrored {
         // Even uncached: the alternatives are a copy, or exclusive memory.
         pinned_intents.push(Intent::Plain);
     } else {

@@ -1,74 +1,104 @@
-//! Between hetmem's guards, queues and fences, and cudarc's arguments, streams and events.
+//! Between hetmem's guards, queues and fences, and cudarc's slices, streams and events.
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaEvent, CudaSlice, CudaStream, DevicePtrMut};
+use cudarc::driver::{CudaContext, CudaEvent, CudaSlice, CudaStream, DevicePtrMut, DriverError};
 use hetmem_core::backend::{Fault, Foreign, QueueId};
-use hetmem_core::{Buffer, DeviceGuard, Error, Fence, Handle, Pod, Queue, Refused, Result};
+use hetmem_core::{Buffer, DeviceGuard, Fence, Handle, Pod, Queue, Refused, Result};
 
 use super::driver::refusal;
 use super::{Adapter, Cuda, DeviceInfo};
+use crate::gpu::extend::{Sealed, backend, is_reached};
 
-mod sealed {
-    pub trait Sealed {}
-}
+/// Gives a device guard to cudarc. On a guard of another backend each method says
+/// [`Error::OtherMemory`](hetmem_core::Error::OtherMemory).
+pub trait CudaGuardExt<T, const WRITES: bool>: Sealed {
+    /// The stream that the range is open on.
+    ///
+    /// **Cost:** never blocks; constant time, and no driver call.
+    fn cuda_stream(&self) -> Result<Arc<CudaStream>>;
 
-/// Gives a device guard to cudarc.
-pub trait GuardExt<T, const WRITES: bool>: sealed::Sealed {
-    /// The range as a kernel argument and a `DevicePtr`; for a guard that writes, a `DevicePtrMut`
-    /// too. On a guard of another backend this says [`Error::OtherMemory`].
-    fn cuda(&self) -> Result<Adapter<'_, T, WRITES>>;
+    /// The range, for wherever cudarc takes a slice: as a kernel argument, a `DevicePtr` and, if
+    /// the guard writes, a `DevicePtrMut`.
+    ///
+    /// **Cost:** never blocks; constant time. The first use makes a few events and a box, which
+    /// the queue then recycles. [`Adapter`] says what using the result costs.
+    ///
+    /// # Errors
+    /// If the driver cannot make those events.
+    fn cuda_slice(&self) -> Result<Adapter<'_, T, WRITES>>;
 }
 
 /// Joins a [`Queue`] to cudarc. On a queue of another backend each method says
-/// [`Error::OtherMemory`].
-pub trait QueueExt<H: Handle>: sealed::Sealed {
-    /// The stream behind it. Makes no driver call.
+/// [`Error::OtherMemory`](hetmem_core::Error::OtherMemory).
+pub trait CudaQueueExt<H: Handle>: Sealed {
+    /// The stream behind it.
+    ///
+    /// **Cost:** never blocks; constant time, and no driver call.
     fn cuda_stream(&self) -> Result<Arc<CudaStream>>;
 
     /// Makes later work start after what `event` has captured by now, and returns a fence that is
-    /// reached after it. The event may then be dropped or recorded again. Never waits.
-    fn follow_cuda_event(&self, event: &CudaEvent) -> Result<Fence>;
+    /// reached after that and the queue's earlier work. The event may then be dropped or recorded
+    /// again.
+    ///
+    /// **Cost:** never blocks; one stream wait and one event record.
+    ///
+    /// # Errors
+    /// If the stream is being captured into a graph, or the driver fails.
+    fn cuda_follow(&self, event: &CudaEvent) -> Result<Fence>;
 
-    /// Makes a buffer of a slice of the same context, in place, after the work on it so far.
-    /// [`Buffer::hand_back`] returns it as a `Box<CudaSlice<T>>`.
-    fn import_cuda_slice<T: Pod>(
+    /// Makes a buffer of `slice`, in place, ready after the work so far on the slice and on this
+    /// queue. [`Buffer::hand_back`] returns it as a `Box<CudaSlice<T>>`.
+    ///
+    /// **Cost:** may block only as [`Buffer::import`] does; a few driver calls, a box and no copy.
+    ///
+    /// # Errors
+    /// The slice comes back if it is of another context, or as from [`Buffer::import`].
+    fn cuda_import<T: Pod>(
         &self,
         slice: CudaSlice<T>,
     ) -> Result<Buffer<T, H>, Refused<CudaSlice<T>>>;
 }
 
 /// Gives a [`Fence`] to cudarc.
-pub trait FenceExt: sealed::Sealed {
-    /// Makes later work on `stream`, of any context, start after this fence of `memory`. An event
-    /// recorded there next stands for the fence. Never waits.
-    fn hold_back_cuda_stream(&self, memory: &impl Handle, stream: &CudaStream) -> Result<()>;
+pub trait CudaFenceExt: Sealed {
+    /// An event that completes when this fence of `memory` is reached. A stream of any context can
+    /// wait for it.
+    ///
+    /// **Cost:** never blocks; makes an event, and a passing stream to record it on. An
+    /// adopted stream follows a fence more cheaply, by [`Queue::follow`].
+    ///
+    /// # Errors
+    /// If the fence is of another memory, the memory is of another backend, or the driver fails.
+    fn cuda_event(&self, memory: &impl Handle) -> Result<CudaEvent>;
 }
 
-impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T, H, WRITES> {}
+impl<T: Pod, H: Handle, const WRITES: bool> CudaGuardExt<T, WRITES>
+    for DeviceGuard<'_, T, H, WRITES>
+{
+    fn cuda_stream(&self) -> Result<Arc<CudaStream>> {
+        Ok(backend::<Cuda>(self.memory())?.native_queue(self.queue_id())?)
+    }
 
-impl<T: Pod, H: Handle, const WRITES: bool> GuardExt<T, WRITES> for DeviceGuard<'_, T, H, WRITES> {
-    fn cuda(&self) -> Result<Adapter<'_, T, WRITES>> {
+    fn cuda_slice(&self) -> Result<Adapter<'_, T, WRITES>> {
         let address = self.address().unwrap_or(0);
         Ok(Adapter::new(backend(self.memory())?, self.queue_id(), address, self.len())?)
     }
 }
 
-impl<H: Handle> sealed::Sealed for Queue<H> {}
-
-impl<H: Handle> QueueExt<H> for Queue<H> {
+impl<H: Handle> CudaQueueExt<H> for Queue<H> {
     fn cuda_stream(&self) -> Result<Arc<CudaStream>> {
-        Ok(backend(self.memory())?.native_queue(self.id())?)
+        Ok(backend::<Cuda>(self.memory())?.native_queue(self.id())?)
     }
 
-    fn follow_cuda_event(&self, event: &CudaEvent) -> Result<Fence> {
-        let queue = backend(self.memory())?.submit_to(self.id())?;
+    fn cuda_follow(&self, event: &CudaEvent) -> Result<Fence> {
+        let queue = backend::<Cuda>(self.memory())?.submit_to(self.id())?;
         // SAFETY: the event is borrowed.
         unsafe { queue.stream.follow(event.cu_event()) }?;
         self.fence()
     }
 
-    fn import_cuda_slice<T: Pod>(
+    fn cuda_import<T: Pod>(
         &self,
         mut slice: CudaSlice<T>,
     ) -> Result<Buffer<T, H>, Refused<CudaSlice<T>>> {
@@ -85,54 +115,61 @@ impl<H: Handle> QueueExt<H> for Queue<H> {
 
 /// Describes a slice, and fences the work on it.
 fn take_over<T>(queue: &Queue<impl Handle>, slice: &mut CudaSlice<T>) -> Result<(Foreign, Fence)> {
-    let (cuda, stream) = (backend(queue.memory())?, queue.cuda_stream()?);
+    let (cuda, stream) = (backend::<Cuda>(queue.memory())?, queue.cuda_stream()?);
     if !cuda.context.is(slice.context()) {
         return Err(refusal("importing a slice", "it belongs to another context").into());
     }
     // Its events cover the work on it, but not its allocation, which is in its stream's order.
     cuda.join(&stream, slice.stream())?;
     let address = slice.device_ptr_mut(&stream).0;
-    let waited = stream.context().check_err();
-    waited.map_err(|error| cuda.context.driver.fault("importing a slice", error.0 as i32))?;
+    stream.context().check_err().map_err(|error| cuda.fault("importing a slice", error))?;
     Ok((Foreign::device(address, slice.num_bytes() as u64), queue.fence()?))
 }
 
-impl sealed::Sealed for Fence {}
-
-impl FenceExt for Fence {
-    fn hold_back_cuda_stream(&self, memory: &impl Handle, stream: &CudaStream) -> Result<()> {
-        let cuda = backend(memory)?;
-        // This also refuses a fence of another memory.
-        match memory.reached(*self).try_now() {
-            Err(Error::Busy(_)) => {}
-            settled => return settled,
+impl CudaFenceExt for Fence {
+    fn cuda_event(&self, memory: &impl Handle) -> Result<CudaEvent> {
+        let (cuda, mark) = (backend::<Cuda>(memory)?, self.mark());
+        let fault = |error| cuda.fault("exporting a fence", error).into();
+        if is_reached(memory, *self)? {
+            // An event that was never recorded counts as complete.
+            return cuda.context().new_event(None).map_err(fault);
         }
-        let mark = self.mark();
+        // cudarc cannot wrap the timeline's own event, and a stream that exports shared would make
+        // each wait for those before it.
+        let stream = cuda.context.new_stream()?;
         if let Some(event) = cuda.queues.get(mark.queue)?.timeline.event(mark.value)? {
-            cuda.context_of(stream).bind()?;
-            event.hold_back(stream)?;
+            event.hold_back(&stream.native)?;
         }
-        Ok(())
+        stream.native.record_event(None).map_err(fault)
     }
-}
-
-fn backend(memory: &impl Handle) -> Result<&Cuda> {
-    memory.backend_as().ok_or(Error::OtherMemory)
 }
 
 impl Cuda {
     /// The context, in which to load modules and make streams.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn context(&self) -> &Arc<CudaContext> {
         &self.context.native
     }
 
-    /// What the driver says about the device.
+    /// What the driver said about the device when it was opened.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn info(&self) -> &DeviceInfo {
         &self.info
     }
 
-    /// The stream behind `queue`, on which to launch kernels. Makes no driver call.
+    /// The stream behind a queue, for code that has only the queue's name.
+    ///
+    /// **Cost:** never blocks; constant time, and no driver call.
+    ///
+    /// # Errors
+    /// If no queue has had that name.
     pub fn native_queue(&self, queue: QueueId) -> Result<Arc<CudaStream>, Fault> {
         Ok(Arc::clone(&self.queues.get(queue)?.stream.native))
+    }
+
+    fn fault(&self, what: &'static str, error: DriverError) -> Fault {
+        self.context.driver.fault(what, error.0 as i32)
     }
 }

@@ -1,28 +1,37 @@
 //! CUDA on desktops and Jetson, with drivers from 11.4 on, loaded at run time.
 //!
 //! ```no_run
-//! use hetmem_backends::cuda::Cuda;
+//! # mod hetmem { pub use {hetmem_backends::*, hetmem_core::*}; }
+//! use hetmem::Memory;
+//! use hetmem::cuda::{Cuda, CudaGuardExt};
 //!
-//! let memory = hetmem_core::Memory::new(Cuda::open()?);
-//! # Ok::<(), hetmem_core::backend::Fault>(())
+//! let memory = Memory::new(Cuda::open()?);
+//! let queue = memory.queue()?;
+//! let mut buffer = memory.alloc::<f32>(1024)?;
+//!
+//! let guard = buffer.device_mut(.., &queue)?;
+//! guard.cuda_stream()?.memcpy_htod(&[1.0; 1024], &mut guard.cuda_slice()?)?;
+//! drop(guard);
+//! assert_eq!(buffer.read(..)?[0], 1.0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`CudaGuardExt`], [`CudaQueueExt`] and [`CudaFenceExt`] join guards, queues and fences to
+//! cudarc's slices, streams and events. Any call may make the backend's context the current one of
+//! its thread, as cudarc's calls do.
+//!
+//! **cudarc 0.19 is part of this API**, and is re-exported as [`cudarc`]. A program's own
+//! dependency on it must be 0.19 too, and chooses the features.
 //!
 //! # Heaps
 //!
 //! | Heap | Sharing | Serves |
 //! |---|---|---|
-//! | `device` | mirrored | `DeviceOnly`; on a discrete device also `Plain` |
-//! | `pinned` | coherent | `Pinned`, host halves and staging; on an integrated device also `Plain` |
+//! | `device` | mirrored | `DeviceOnly`; `Plain` unless `pinned` does |
+//! | `pinned` | coherent | `Pinned`, host halves and staging; on an integrated device also `Plain`, unless mirroring is forced |
 //! | `write-combined` | coherent | the same intents, when that flag is asked for |
 //! | `foreign-pinned` | coherent | imports that another library pinned |
 //! | `managed` | coherent with concurrent access, else exclusive | `Unified` |
-//!
-//! # Kernels
-//!
-//! [`GuardExt::cuda`] turns a device guard into an argument for cudarc's launches and libraries.
-//! [`QueueExt`] and [`FenceExt`] join queues and fences to its streams, events and slices.
-//!
-//! Any call may make the backend's context the current one of its thread, as cudarc's calls do.
 #![allow(unsafe_code)]
 
 mod adapter;
@@ -53,8 +62,8 @@ use hetmem_core::backend::{
 };
 
 pub use adapter::Adapter;
-pub use interop::{FenceExt, GuardExt, QueueExt};
-pub use open::DeviceInfo;
+pub use interop::{CudaFenceExt, CudaGuardExt, CudaQueueExt};
+pub use open::{DeviceInfo, OpenOptions};
 
 use context::{Context, Event, Stream};
 use driver::call;

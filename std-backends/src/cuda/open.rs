@@ -89,6 +89,8 @@ impl DeviceInfo {
     }
 
     /// Whether the CPU caches pinned memory. It cannot where an integrated GPU does not snoop it.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn caches_pinned_memory(&self) -> bool {
         !self.integrated || self.compute_capability >= (7, 2)
     }
@@ -113,22 +115,72 @@ pub(super) fn device_at(driver: &'static Driver, ordinal: usize) -> Result<c_int
 }
 
 impl Cuda {
-    /// The devices, in the driver's order. With no driver or device, the fault is
-    /// [`FaultKind::Absent`].
+    /// Opens the first device that will open, with the default options.
+    ///
+    /// **Cost:** may block while the driver loads and makes a context.
+    ///
+    /// # Errors
+    /// As for [`OpenOptions::open`].
+    pub fn open() -> Result<Self, Fault> {
+        Self::options().open()
+    }
+
+    /// The default options, with which to open a chosen device or the program's own context.
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub const fn options() -> OpenOptions {
+        OpenOptions { mirrored: false }
+    }
+
+    /// The devices, in the driver's order.
+    ///
+    /// **Cost:** may block while the driver loads; then some queries for each device.
+    ///
+    /// # Errors
+    /// [`FaultKind::Absent`] if there is no driver or no device.
     pub fn devices() -> Result<Vec<DeviceInfo>, Fault> {
         let driver = Driver::get()?;
         (0..device_count(driver)?).map(|ordinal| DeviceInfo::query(driver, ordinal)).collect()
     }
+}
 
-    /// Opens the first device that will open, or says why the first would not.
-    pub fn open() -> Result<Self, Fault> {
-        let count = device_count(Driver::get()?)?;
-        Self::open_nth(0)
-            .or_else(|fault| (1..count).find_map(|next| Self::open_nth(next).ok()).ok_or(fault))
+/// How to open a device. Made by [`Cuda::options`].
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct OpenOptions {
+    mirrored: bool,
+}
+
+impl OpenOptions {
+    /// Whether plain buffers have two copies even on an integrated GPU, as on a discrete one. Both
+    /// count against its one budget. This exposes a missing transfer that shared memory would hide.
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub const fn force_mirrored(mut self, mirrored: bool) -> Self {
+        self.mirrored = mirrored;
+        self
     }
 
-    /// Opens a device in its primary context, which the CUDA runtime and most libraries share.
-    pub fn open_nth(ordinal: usize) -> Result<Self, Fault> {
+    /// Opens the first of [`Cuda::devices`] that will open.
+    ///
+    /// **Cost:** may block while the driver loads and makes a context.
+    ///
+    /// # Errors
+    /// [`FaultKind::Absent`] if there is no driver or no device, or else why the first would not open.
+    pub fn open(&self) -> Result<Cuda, Fault> {
+        let count = device_count(Driver::get()?)?;
+        self.open_nth(0)
+            .or_else(|fault| (1..count).find_map(|next| self.open_nth(next).ok()).ok_or(fault))
+    }
+
+    /// Opens the device at `ordinal` in [`Cuda::devices`], in its primary context, which the CUDA
+    /// runtime and most libraries share.
+    ///
+    /// **Cost:** may block while the driver loads and makes a context.
+    ///
+    /// # Errors
+    /// [`FaultKind::Absent`] if there is no such device, or as for [`open_in`](Self::open_in).
+    pub fn open_nth(&self, ordinal: usize) -> Result<Cuda, Fault> {
         let driver = Driver::get()?;
         let (device, mut primary) = (device_at(driver, ordinal)?, ptr::null_mut());
         // The step that can fail is taken here first, where any code can be represented.
@@ -137,11 +189,17 @@ impl Cuda {
         let context = CudaContext::new(ordinal);
         // SAFETY: this gives up the reference that was taken above.
         unsafe { (driver.cuDevicePrimaryCtxRelease_v2)(device) };
-        Self::open_in(&context.map_err(|error| driver.fault("making a context", error.0 as i32))?)
+        self.open_in(&context.map_err(|error| driver.fault("making a context", error.0 as i32))?)
     }
 
-    /// Works in the caller's own context, and keeps it alive.
-    pub fn open_in(context: &Arc<CudaContext>) -> Result<Self, Fault> {
+    /// Works in the program's own context, and keeps it alive.
+    ///
+    /// **Cost:** may block: it makes three streams, and cudarc waits for a context's work before
+    /// making its first.
+    ///
+    /// # Errors
+    /// If the device cannot map host memory, or the driver fails.
+    pub fn open_in(&self, context: &Arc<CudaContext>) -> Result<Cuda, Fault> {
         let driver = Driver::get()?;
         let info = DeviceInfo::query(driver, context.ordinal())?;
         if !info.maps_host_memory {
@@ -152,8 +210,8 @@ impl Cuda {
         for queue in [QueueId::DOWNLOADS, QueueId::TRANSFERS] {
             queues.open(queue, context.new_stream()?);
         }
-        Ok(Self {
-            heaps: heaps::describe(&info, driver.takes_hints()),
+        Ok(Cuda {
+            heaps: heaps::describe(&info, self.mirrored, driver.takes_hints()),
             host_capacity: crate::cpu::machine_memory(),
             queues,
             upkeep: context.new_stream()?,

@@ -3,7 +3,7 @@
 use std::ffi::{c_uint, c_void};
 use std::ptr::{self, NonNull};
 
-use hetmem_core::backend::{Fault, Place};
+use hetmem_core::backend::{Fault, FaultKind, Place};
 
 use super::Cuda;
 use super::context::Stream;
@@ -42,7 +42,8 @@ pub(super) fn managed_pointer(address: u64) -> Result<NonNull<u8>, Fault> {
     NonNull::new(ptr::with_exposed_provenance_mut(size_t(address)?)).ok_or(NULL)
 }
 
-const NULL: Fault = refusal("allocating", "the driver gave a null pointer");
+const NULL: Fault =
+    Fault::new(FaultKind::Failed, "allocating").because("the driver gave a null pointer", 0);
 
 impl Cuda {
     pub(super) fn make_region(&self, heap: u8, size: u64) -> Result<Place, Fault> {

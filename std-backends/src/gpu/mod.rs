@@ -1,5 +1,7 @@
 //! What the GPU backends share.
 
+#[cfg_attr(test, allow(dead_code, reason = "tests build this with no backend too"))]
+pub(crate) mod extend;
 pub(crate) mod sync;
 pub(crate) mod tasks;
 

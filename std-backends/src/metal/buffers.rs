@@ -11,7 +11,7 @@ use objc2_metal::{
     MTLStorageMode,
 };
 
-use super::{Metal, Object, refusal};
+use super::{Metal, Object, failure, refusal};
 use crate::metal_rules::{Limits, Storage};
 
 pub(super) type Buffer = ProtocolObject<dyn MTLBuffer>;
@@ -71,7 +71,7 @@ impl Metal {
         if region.host.is_some_and(|host| !Limits::ALIGN.divides(host.addr().get() as u64)) {
             // SAFETY: the region was just made, and nothing has been told of it.
             unsafe { release(region) };
-            return Err(refusal(CALL, "the buffer's contents are misaligned"));
+            return Err(failure(CALL, "the buffer's contents are misaligned"));
         }
         Ok(region)
     }

@@ -1,161 +1,202 @@
-//! The native objects that a program's own kernels need, and its own buffers and events.
+//! Between hetmem's guards, queues and fences, and Metal's buffers, queues and events.
 
 use std::sync::Arc;
 
-use hetmem_core::backend::{Fault, Foreign, Place, QueueId};
-use hetmem_core::{DeviceGuard, Error, Fence, Handle, Pod, Queue, Result};
+use hetmem_core::backend::{Fault, Foreign, QueueId};
+use hetmem_core::{Buffer, DeviceGuard, Error, Fence, Handle, Pod, Queue, Result};
 use objc2::Message;
 use objc2::runtime::ProtocolObject;
 use objc2_metal::{
-    MTLBuffer, MTLCommandBuffer, MTLCommandBufferStatus, MTLCommandQueue, MTLResource,
+    MTLBuffer, MTLCommandBuffer, MTLCommandBufferStatus, MTLCommandQueue, MTLDevice, MTLResource,
     MTLSharedEvent, MTLStorageMode,
 };
 
 use super::commands::Held;
 use super::{Metal, Object, buffers, refusal};
+use crate::gpu::extend::{Sealed, backend, is_reached};
 
-mod sealed {
-    use super::*;
-
-    pub trait Sealed {
-        fn target(&self) -> Result<(&Metal, QueueId)>;
-    }
-
-    /// A queue itself, and not a guard, which can record a fence only by ending.
-    pub trait IsQueue {
-        fn record(&self) -> Result<Fence>;
-    }
-}
-
-/// What a Metal kernel needs from a device guard.
+/// Gives a device guard to Metal. On a guard of another backend each method says
+/// [`Error::OtherMemory`].
 ///
-/// Commit the kernel to the guard's [queue](QueueExt) while the guard lives, and let it write only
-/// through a [`DeviceMut`](hetmem_core::DeviceMut).
-pub trait GuardExt: QueueExt {
+/// Commit the kernel to the guard's queue while the guard lives: work on any other queue is neither
+/// ordered nor fenced. Let it write only through a [`DeviceMut`](hetmem_core::DeviceMut).
+pub trait MetalGuardExt: Sealed {
+    /// The command queue that the range is open on, as from [`MetalQueueExt::mtl_queue`].
+    ///
+    /// **Cost:** never blocks; constant time. From then on each fence costs a command buffer.
+    fn mtl_queue(&self) -> Result<Object<dyn MTLCommandQueue>>;
+
+    /// Commits a command buffer to that queue, as [`MetalQueueExt::mtl_submit`] does.
+    ///
+    /// **Cost:** may block while the queue is full; one command buffer.
+    fn mtl_submit<R, E: From<Error>>(
+        &self,
+        encode: impl FnOnce(&ProtocolObject<dyn MTLCommandBuffer>) -> Result<R, E>,
+    ) -> Result<R, E>;
+
     /// The buffer that holds the range, and the range's offset in it in bytes. Other buffers share
-    /// it. An empty range has none. Makes no driver call.
+    /// it. An empty range has none.
+    ///
+    /// **Cost:** never blocks; constant time, and no driver call.
     ///
     /// # Safety
-    ///
     /// The buffer is used only for work on the range, committed as above. objc2-metal would let safe
     /// code fill all of it, purge it, or retain it beyond its memory.
     unsafe fn mtl_buffer(&self) -> Result<(Option<&ProtocolObject<dyn MTLBuffer>>, usize)>;
 }
 
-/// Work on a [`Queue`], or on the queue that a device guard is open on. On another backend each
-/// method says [`Error::OtherMemory`].
-pub trait QueueExt: sealed::Sealed {
-    /// Commits a command buffer with what `encode` puts in it, which runs in an autorelease pool.
-    /// If the command buffer fails, the memory reports its device lost.
+/// Joins a [`Queue`] to Metal. On a queue of another backend each method says
+/// [`Error::OtherMemory`].
+pub trait MetalQueueExt<H: Handle>: Sealed {
+    /// The command queue behind it, for a program that makes and commits its own command buffers.
+    /// Fences follow those too, but cannot tell if they failed.
     ///
-    /// `encode` ends its encoders, and neither enqueues nor commits anything on the command buffer's
-    /// queue. If it returns an error, nothing is committed. Blocks while the queue is full.
+    /// **Cost:** never blocks; constant time. From then on each fence costs a command buffer.
+    fn mtl_queue(&self) -> Result<Object<dyn MTLCommandQueue>>;
+
+    /// Commits a command buffer with what `encode` puts in it, which runs in an autorelease pool
+    /// and must end its encoders. If the command buffer fails, the memory reports its device lost.
     ///
-    /// Open guards before this call and drop them after it. A fence or a wait that `encode` puts on
-    /// the queue would miss the command buffer, so then the call fails and commits nothing.
+    /// **Cost:** may block while the queue is full; one command buffer.
+    ///
+    /// # Errors
+    /// If `encode` fails, nothing is committed. Nor is it if `encode` fences or orders the queue,
+    /// as a guard does, since that would miss the command buffer: open guards before this call and
+    /// drop them after it. It is also an error for `encode` to enqueue or commit the command buffer.
+    fn mtl_submit<R, E: From<Error>>(
+        &self,
+        encode: impl FnOnce(&ProtocolObject<dyn MTLCommandBuffer>) -> Result<R, E>,
+    ) -> Result<R, E>;
+
+    /// Makes later work start once `event` has reached `value`, and returns a fence that is reached
+    /// after that and the queue's earlier work. Finishing or dropping the memory waits for that
+    /// fence, as for any other.
+    ///
+    /// **Cost:** may block while the queue is full; one command buffer, and a fence.
+    ///
+    /// # Errors
+    /// If the device is lost, or Metal gives no command buffer.
+    fn mtl_follow(&self, event: &ProtocolObject<dyn MTLSharedEvent>, value: u64) -> Result<Fence>;
+
+    /// Makes a buffer of all of `buffer`, in place, ready after the work so far on this queue. It is
+    /// retained, so the owner that [`Buffer::hand_back`] returns is `()`.
+    ///
+    /// **Cost:** may block only as [`Buffer::import`] does; a fence, and no copy.
+    ///
+    /// # Errors
+    /// If the buffer is managed, untracked or of another device, or as from [`Buffer::import`].
+    ///
+    /// # Safety
+    /// This queue [follows](Self::mtl_follow) all unfinished work on the memory, which is
+    /// initialised. Until the result is handed back, or is dropped and its work has ended, the
+    /// memory stays valid and nothing else uses it.
+    unsafe fn mtl_import<T: Pod>(
+        &self,
+        buffer: &ProtocolObject<dyn MTLBuffer>,
+    ) -> Result<Buffer<T, H>>;
+}
+
+/// Gives a [`Fence`] to Metal.
+pub trait MetalFenceExt: Sealed {
+    /// An event, and the value that it reaches with this fence of `memory`, for any queue to wait
+    /// for. Never signal it.
+    ///
+    /// After a failure the event is raised as after a success, so that no queue is left waiting.
+    /// Check [`Memory::reached`](hetmem_core::Memory::reached) before trusting what followed it.
+    ///
+    /// **Cost:** may block while the fence's queue is full; at most one command buffer.
+    ///
+    /// # Errors
+    /// If the fence is of another memory, the memory is of another backend, or the device is lost.
+    fn mtl_event(&self, memory: &impl Handle) -> Result<(Object<dyn MTLSharedEvent>, u64)>;
+}
+
+impl<T: Pod, H: Handle, const WRITES: bool> MetalGuardExt for DeviceGuard<'_, T, H, WRITES> {
+    fn mtl_queue(&self) -> Result<Object<dyn MTLCommandQueue>> {
+        Ok(backend::<Metal>(self.memory())?.native_queue(self.queue_id())?)
+    }
+
     fn mtl_submit<R, E: From<Error>>(
         &self,
         encode: impl FnOnce(&ProtocolObject<dyn MTLCommandBuffer>) -> Result<R, E>,
     ) -> Result<R, E> {
-        let (metal, queue) = self.target()?;
-        metal.submit(queue, encode)
+        backend::<Metal>(self.memory())?.submit(self.queue_id(), encode)
     }
 
-    /// The command queue, for a program that makes and commits its own command buffers. Fences
-    /// follow those too, at the price of a command buffer each, but cannot tell if they failed.
-    fn mtl_queue(&self) -> Result<Object<dyn MTLCommandQueue>> {
-        let (metal, queue) = self.target()?;
-        Ok(metal.queues.expose(queue)?.0.retain())
-    }
-
-    /// Makes later work on a [`Queue`] start once `event` has reached `value`, and returns a fence
-    /// after that wait. Blocks while the queue is full.
-    ///
-    /// Finishing or dropping the memory waits for that fence, as for any other.
-    fn mtl_follow(&self, event: &ProtocolObject<dyn MTLSharedEvent>, value: u64) -> Result<Fence>
-    where
-        Self: sealed::IsQueue,
-    {
-        let (metal, queue) = self.target()?;
-        metal.queues.follow(queue, &Arc::new(Held::new(event.retain())), value)?;
-        // Without it a dropped queue would seem idle, and the next to get its index would wait too.
-        sealed::IsQueue::record(self)
-    }
-}
-
-impl<T: Pod, H: Handle, const WRITES: bool> sealed::Sealed for DeviceGuard<'_, T, H, WRITES> {
-    fn target(&self) -> Result<(&Metal, QueueId)> {
-        Ok((backend(self.memory())?, self.queue_id()))
-    }
-}
-
-impl<T: Pod, H: Handle, const WRITES: bool> QueueExt for DeviceGuard<'_, T, H, WRITES> {}
-
-impl<T: Pod, H: Handle, const WRITES: bool> GuardExt for DeviceGuard<'_, T, H, WRITES> {
     unsafe fn mtl_buffer(&self) -> Result<(Option<&ProtocolObject<dyn MTLBuffer>>, usize)> {
-        let metal = backend(self.memory())?;
+        backend::<Metal>(self.memory())?;
         if self.byte_len() == 0 {
             return Ok((None, 0));
         }
         // SAFETY: a guard keeps its region live, and the result borrows the guard.
-        let buffer = unsafe { metal.buffer(self.place()) };
+        let buffer = unsafe { buffers::borrow(self.place().handle) };
         Ok((Some(buffer), self.place().offset as usize))
     }
 }
 
-impl<H: Handle> sealed::Sealed for Queue<H> {
-    fn target(&self) -> Result<(&Metal, QueueId)> {
-        Ok((backend(self.memory())?, self.id()))
+impl<H: Handle> MetalQueueExt<H> for Queue<H> {
+    fn mtl_queue(&self) -> Result<Object<dyn MTLCommandQueue>> {
+        Ok(backend::<Metal>(self.memory())?.native_queue(self.id())?)
     }
-}
 
-impl<H: Handle> sealed::IsQueue for Queue<H> {
-    fn record(&self) -> Result<Fence> {
+    fn mtl_submit<R, E: From<Error>>(
+        &self,
+        encode: impl FnOnce(&ProtocolObject<dyn MTLCommandBuffer>) -> Result<R, E>,
+    ) -> Result<R, E> {
+        backend::<Metal>(self.memory())?.submit(self.id(), encode)
+    }
+
+    fn mtl_follow(&self, event: &ProtocolObject<dyn MTLSharedEvent>, value: u64) -> Result<Fence> {
+        let metal = backend::<Metal>(self.memory())?;
+        metal.queues.follow(self.id(), &Arc::new(Held::new(event.retain())), value)?;
+        // Without it a dropped queue would seem idle, and the next to get its index would wait too.
         self.fence()
     }
-}
 
-impl<H: Handle> QueueExt for Queue<H> {}
-
-fn backend(memory: &impl Handle) -> Result<&Metal> {
-    memory.backend_as().ok_or(Error::OtherMemory)
-}
-
-/// Describes all of a program's own buffer, for [`Buffer::import`](hetmem_core::Buffer::import).
-pub fn foreign(buffer: &ProtocolObject<dyn MTLBuffer>) -> Foreign {
-    let foreign = Foreign::handle(buffers::handle_of(buffer), 0, buffer.length() as u64);
-    match buffer.storageMode() {
-        MTLStorageMode::Shared => foreign.with_host(buffer.contents().cast()),
-        _ => foreign,
+    unsafe fn mtl_import<T: Pod>(
+        &self,
+        buffer: &ProtocolObject<dyn MTLBuffer>,
+    ) -> Result<Buffer<T, H>> {
+        backend::<Metal>(self.memory())?;
+        let mut foreign = Foreign::handle(buffers::handle_of(buffer), 0, buffer.length() as u64);
+        if buffer.storageMode() == MTLStorageMode::Shared {
+            foreign = foreign.with_host(buffer.contents().cast());
+        }
+        let ready = self.fence()?;
+        // SAFETY: the import retains the buffer, and the caller promises the rest.
+        Ok(unsafe { Buffer::import(self.memory(), foreign, (), Some(ready)) }?)
     }
 }
 
-/// An event, and the value that it reaches with `fence`, for any queue to wait for. Never signal
-/// it. Blocks while the fence's queue is full.
-///
-/// After a failure the event is raised as after a success, so that no queue is left waiting. Check
-/// [`Memory::reached`](hetmem_core::Memory::reached) before trusting what followed it.
-pub fn event_of(memory: &impl Handle, fence: Fence) -> Result<(Object<dyn MTLSharedEvent>, u64)> {
-    let (metal, mark) = (backend(memory)?, fence.mark());
-    // This also refuses a fence of another memory.
-    match memory.reached(fence).try_now() {
-        Ok(()) | Err(Error::Busy(_)) => Ok((metal.queues.event(mark)?.retain(), mark.value)),
-        Err(error) => Err(error),
+impl MetalFenceExt for Fence {
+    fn mtl_event(&self, memory: &impl Handle) -> Result<(Object<dyn MTLSharedEvent>, u64)> {
+        let (metal, mark) = (backend::<Metal>(memory)?, self.mark());
+        is_reached(memory, *self)?;
+        Ok((metal.queues.event(mark)?.retain(), mark.value))
     }
 }
 
 impl Metal {
-    /// The buffer in which `place` lies at [`Place::offset`]. Makes no driver call.
+    /// The device, on which to make pipelines, queues and events.
     ///
-    /// # Safety
-    ///
-    /// `place` is in a region of this backend, which stays live while the result is borrowed.
-    pub unsafe fn buffer(&self, place: Place) -> &ProtocolObject<dyn MTLBuffer> {
-        // SAFETY: as promised.
-        unsafe { buffers::borrow(place.handle) }
+    /// **Cost:** never blocks; constant time.
+    pub fn native_device(&self) -> &ProtocolObject<dyn MTLDevice> {
+        &self.device
     }
 
-    /// As [`QueueExt::mtl_submit`], for a queue by its name.
+    /// As [`MetalQueueExt::mtl_queue`], for code that has only the queue's name.
+    ///
+    /// **Cost:** never blocks; constant time. From then on each fence costs a command buffer.
+    ///
+    /// # Errors
+    /// If no queue has had that name.
+    pub fn native_queue(&self, queue: QueueId) -> Result<Object<dyn MTLCommandQueue>, Fault> {
+        Ok(self.queues.expose(queue)?.0.retain())
+    }
+
+    /// As [`MetalQueueExt::mtl_submit`], for code that has only the queue's name.
+    ///
+    /// **Cost:** may block while the queue is full; one command buffer.
     pub fn submit<R, E: From<Error>>(
         &self,
         queue: QueueId,

@@ -1,5 +1,13 @@
 //! Metal, on macOS 10.15 and later. **It has been type-checked, but not run on Apple hardware.**
 //!
+//! [`MetalGuardExt`], [`MetalQueueExt`] and [`MetalFenceExt`] join guards, queues and fences to
+//! Metal's buffers, queues and events. The handle of a [`Place`], and that of a [`Foreign`], is the
+//! address of an `MTLBuffer`.
+//!
+//! **objc2-metal 0.3 and objc2 0.6 are part of this API**, and are re-exported as [`objc2_metal`]
+//! and [`objc2`]. A program's own dependencies on them must have those versions too, and may add
+//! features.
+//!
 //! # Heaps
 //!
 //! | Heap | Sharing | Serves |
@@ -7,11 +15,6 @@
 //! | `shared` | coherent | `Pinned`, `Unified` and the host halves of `private`; on unified memory also `Plain` |
 //! | `private` | mirrored | `DeviceOnly`; `Plain` unless `shared` does |
 //! | `write-combined` | coherent | `Pinned`, when that flag is asked for |
-//!
-//! # Kernels
-//!
-//! [`GuardExt`] gives any device guard as an `MTLBuffer` and an offset, and [`QueueExt`] submits
-//! command buffers to the guard's queue.
 //!
 //! # What is asked of Metal
 //!
@@ -39,6 +42,7 @@
 
 mod buffers;
 mod commands;
+mod compile;
 mod encoder;
 mod interop;
 mod open;
@@ -56,8 +60,9 @@ use objc2::runtime::ProtocolObject;
 use objc2_metal::{MTLCommandQueue, MTLComputePipelineState, MTLDevice};
 pub use {objc2, objc2_metal};
 
-pub use interop::{GuardExt, QueueExt, event_of, foreign};
-pub use open::Options;
+pub use compile::CompileError;
+pub use interop::{MetalFenceExt, MetalGuardExt, MetalQueueExt};
+pub use open::OpenOptions;
 
 use crate::metal_rules::queues::{Origin, Queues};
 use crate::metal_rules::{self, Limits};
@@ -196,10 +201,14 @@ impl fmt::Debug for Metal {
 }
 
 const fn refusal(what: &'static str, cause: &'static str) -> Fault {
+    Fault::new(FaultKind::Invalid, what).because(cause, 0)
+}
+
+const fn failure(what: &'static str, cause: &'static str) -> Fault {
     Fault::new(FaultKind::Failed, what).because(cause, 0)
 }
 
 /// Metal gives no reason for most objects that it cannot make.
 const fn nil(call: &'static str) -> Fault {
-    refusal(call, "it returned nil")
+    failure(call, "it returned nil")
 }

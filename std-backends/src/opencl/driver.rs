@@ -32,7 +32,7 @@ pub(super) fn fault(call: &'static str, code: i32) -> Fault {
 
 /// The fault for a request that never reached the driver.
 pub(super) const fn refusal(what: &'static str, cause: &'static str) -> Fault {
-    Fault::new(FaultKind::Failed, what).because(cause, 0)
+    Fault::new(FaultKind::Invalid, what).because(cause, 0)
 }
 
 /// The same fault, after which there is no telling how much work has run.
@@ -109,12 +109,18 @@ pub(super) fn size_t(bytes: u64) -> Result<usize, Fault> {
 /// does not.
 #[derive(Debug)]
 #[repr(transparent)] // Kernel arguments are passed by size and address.
-pub struct Owned<T: Release>(ManuallyDrop<T>);
+pub(super) struct Owned<T: Release>(ManuallyDrop<T>);
 
 impl<T: Release> Owned<T> {
     /// Takes over the reference that `object` holds.
     pub(super) fn new(object: T) -> Self {
         Self(ManuallyDrop::new(object))
+    }
+
+    /// The object, with its reference.
+    pub(super) fn into_inner(self) -> T {
+        // SAFETY: the wrapper is neither used nor dropped afterwards.
+        unsafe { ManuallyDrop::take(&mut ManuallyDrop::new(self).0) }
     }
 }
 
@@ -135,7 +141,7 @@ impl<T: Release> Drop for Owned<T> {
 }
 
 /// An object that the driver counts references to.
-pub trait Release {
+pub(super) trait Release {
     /// Gives up the object's reference.
     ///
     /// # Safety
@@ -145,8 +151,8 @@ pub trait Release {
 }
 
 macro_rules! released_by {
-    ($($object:ty => $release:ident),*) => {$(
-        impl Release for $object {
+    ($($object:ident $(<$element:ident>)? => $release:ident),*) => {$(
+        impl$(<$element>)? Release for $object$(<$element>)? {
             unsafe fn release(&self) -> Result<(), i32> {
                 // SAFETY: the object holds a reference, which is given up only this once.
                 unsafe { $release(self.get()) }
@@ -160,5 +166,5 @@ released_by!(
     Context => release_context,
     CommandQueue => release_command_queue,
     Event => release_event,
-    Buffer<u8> => release_mem_object
+    Buffer<T> => release_mem_object
 );

@@ -3,8 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::ptr;
 
-use hetmem_core::backend::{Fault, Foreign, Place, QueueId};
-use hetmem_core::{Error, Fence, Handle, Result};
+use hetmem_core::backend::{Fault, Foreign, Mark, Place, QueueId};
 use opencl3::command_queue::flush;
 use opencl3::event::{CL_COMPLETE, Event, create_user_event, set_user_event_status};
 use opencl3::memory::{self as cl, Buffer, ClMem};
@@ -12,35 +11,21 @@ use opencl3::memory::{self as cl, Buffer, ClMem};
 use super::OpenCl;
 use super::driver::{During, Owned, enqueue, refusal, size_t};
 use super::heaps::Heaps;
-use super::interop::backend;
 
 const QUERY: &str = "clGetMemObjectInfo";
 
-/// Describes all of a program's own buffer, for [`Buffer::import`](hetmem_core::Buffer::import).
-pub fn foreign<T>(buffer: &Buffer<T>) -> Result<Foreign, Fault> {
-    let len = buffer.size().during(QUERY)?;
-    Ok(Foreign::handle(buffer.get().expose_provenance() as u64, 0, len as u64))
-}
-
-/// An event that completes when `fence` is reached, for a wait list in the memory's context.
-/// Never waits.
-pub fn event_of(memory: &impl Handle, fence: Fence) -> Result<Owned<Event>> {
-    let (cl, mark) = (backend(memory)?, fence.mark());
-    // This also refuses a fence of another memory.
-    match memory.reached(fence).try_now() {
-        Ok(()) | Err(Error::Busy(_)) => {}
-        Err(error) => return Err(error),
-    }
-    if let Some(marker) = cl.queues.get(mark.queue)?.timeline.event(mark.value)? {
-        return Ok(marker.share()?);
-    }
-    let done = create_user_event(cl.context.get()).during("clCreateUserEvent")?;
-    let done = Owned::new(Event::new(done));
-    set_user_event_status(done.get(), CL_COMPLETE).during("clSetUserEventStatus")?;
-    Ok(done)
-}
-
 impl OpenCl {
+    /// An event that completes with `mark`.
+    pub(super) fn event_of(&self, mark: Mark) -> Result<Event, Fault> {
+        if let Some(marker) = self.queues.get(mark.queue)?.timeline.event(mark.value)? {
+            return marker.share();
+        }
+        let done = create_user_event(self.context.get()).during("clCreateUserEvent")?;
+        let done = Owned::new(Event::new(done));
+        set_user_event_status(done.get(), CL_COMPLETE).during("clSetUserEventStatus")?;
+        Ok(done.into_inner())
+    }
+
     pub(super) fn follow_event(&self, queue: QueueId, event: &Event) -> Result<(), Fault> {
         if event.context().during("clGetEventInfo")? != self.context.get() {
             return Err(refusal("following an event", "it belongs to another context"));

@@ -4,7 +4,7 @@ use hetmem_core::backend::{Budget, Fault, Heap};
 use hetmem_core::{Flags, Intent, Sharing};
 
 use super::driver::refusal;
-use super::{DeviceInfo, DeviceKind, Options, Svm};
+use super::{DeviceInfo, DeviceKind, OpenOptions, Svm};
 
 /// What a heap's regions are made of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ impl Heaps {
     pub(super) const DEVICE: u8 = 1;
     const IMPORTED: u8 = 3;
 
-    pub(super) fn new(info: &DeviceInfo, options: Options) -> Self {
+    pub(super) fn new(info: &DeviceInfo, options: &OpenOptions) -> Self {
         let largest = info.largest_buffer.min(isize::MAX as u64);
         let heap = |name, sharing| {
             Heap::new(name, sharing, info.align).with_largest_region(info.align.floor(largest))
@@ -122,16 +122,16 @@ mod tests {
 
     #[test]
     fn intents_and_budgets_follow_capabilities() {
-        let usual = Options::default();
+        let usual = OpenOptions::default;
         for (unified_memory, svm, options, plain, unified) in [
-            (true, Svm::Fine, usual, "fine-svm", "fine-svm"),
-            (true, Svm::Fine, usual.force_mirrored(true), "device", "fine-svm"),
-            (true, Svm::Fine, usual.svm(Svm::Off), "device", "mapped"),
-            (true, Svm::Coarse, usual, "device", "coarse-svm"),
-            (false, Svm::Fine, usual, "device", "fine-svm"),
-            (false, Svm::Off, usual, "device", "mapped"),
+            (true, Svm::Fine, usual(), "fine-svm", "fine-svm"),
+            (true, Svm::Fine, usual().force_mirrored(true), "device", "fine-svm"),
+            (true, Svm::Fine, usual().svm(Svm::Off), "device", "mapped"),
+            (true, Svm::Coarse, usual(), "device", "coarse-svm"),
+            (false, Svm::Fine, usual(), "device", "fine-svm"),
+            (false, Svm::Off, usual(), "device", "mapped"),
         ] {
-            let heaps = Heaps::new(&gpu(unified_memory, svm), options).heaps;
+            let heaps = Heaps::new(&gpu(unified_memory, svm), &options).heaps;
             let serving = |intent| -> Vec<_> {
                 let heaps = heaps.iter().filter(|heap| heap.serves(intent));
                 heaps.map(|heap| heap.name).collect()

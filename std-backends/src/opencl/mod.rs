@@ -1,12 +1,39 @@
 //! OpenCL 1.2 and later, loaded at run time.
 //!
 //! ```no_run
-//! use hetmem_backends::opencl::{OpenCl, Svm};
+//! # mod hetmem { pub use {hetmem_backends::*, hetmem_core::*}; }
+//! use hetmem::Memory;
+//! use hetmem::opencl::opencl3::kernel::{ExecuteKernel, Kernel};
+//! use hetmem::opencl::opencl3::program::Program;
+//! use hetmem::opencl::{OpenCl, OpenClGuardExt};
 //!
-//! let best = OpenCl::open()?;
-//! let second = OpenCl::options().svm(Svm::Off).open_nth(1)?;
-//! # Ok::<(), hetmem_core::backend::Fault>(())
+//! let device = OpenCl::open()?;
+//! let source = "kernel void count(global uint *to) { to[get_global_id(0)] = get_global_id(0); }";
+//! let program = Program::create_and_build_from_source(device.context(), source, "")?;
+//! let count = Kernel::create(&program, "count")?;
+//! let memory = Memory::new(device);
+//! let queue = memory.queue()?;
+//! let mut buffer = memory.alloc::<u32>(1024)?;
+//!
+//! let guard = buffer.device_overwrite(.., &queue)?;
+//! // SAFETY: the kernel takes one buffer, and writes one element of it in each work item.
+//! unsafe {
+//!     ExecuteKernel::new(&count)
+//!         .set_arg(&guard.cl_sub_buffer()?)
+//!         .set_global_work_size(guard.len())
+//!         .enqueue_nd_range(&*guard.cl_queue()?)?;
+//! }
+//! drop(guard);
+//! assert_eq!(buffer.read(..)?[7], 7);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! [`OpenClGuardExt`], [`OpenClQueueExt`] and [`OpenClFenceExt`] join guards, queues and fences to
+//! opencl3's buffers, queues and events. A guard in SVM has an address too. The handle of a
+//! [`Place`], and that of a [`Foreign`], is a `cl_mem`.
+//!
+//! **opencl3 0.12 is part of this API**, and is re-exported as [`opencl3`]. A program's own
+//! dependency on it must be 0.12 too, and may add features.
 //!
 //! # Heaps
 //!
@@ -20,12 +47,6 @@
 //! | `imported` | exclusive | a program's own host memory | on unified memory, unless mirroring is forced |
 //!
 //! The exclusive heaps that serve `Unified` migrate whole, and `fine-svm` by range since OpenCL 2.1.
-//!
-//! # Kernels
-//!
-//! [`GuardExt`] gives a kernel any device guard as a `cl_mem` and an offset, or as a sub-buffer.
-//! A guard in SVM has an address too. [`OpenCl::mem`] and [`OpenCl::sub_buffer`] do the same for
-//! a bare [`Place`] outside `staging`, whose region, if exclusive, must be with the device.
 //!
 //! # What is asked of the driver
 //!
@@ -50,6 +71,7 @@
 //! `cl_mem` rather than a sub-buffer.
 #![allow(unsafe_code)]
 
+mod arguments;
 mod driver;
 mod foreign;
 mod heaps;
@@ -73,12 +95,13 @@ pub use opencl3;
 use opencl3::command_queue::CommandQueue;
 use opencl3::context::Context;
 
-pub use driver::Owned;
-pub use foreign::{event_of, foreign};
-pub use interop::{GuardExt, QueueExt, SubBuffer};
-pub use open::{DeviceInfo, DeviceKind, Options, Svm};
+pub use arguments::{Mem, SubBuffer};
+pub use interop::{OpenClFenceExt, OpenClGuardExt, OpenClQueueExt};
+pub use open::{DeviceInfo, DeviceKind, OpenOptions, Svm};
+pub use queues::SharedQueue;
 
 use crate::gpu::timeline::Event;
+use driver::Owned;
 use heaps::Heaps;
 use queues::Queues;
 use regions::Regions;
@@ -89,7 +112,8 @@ const LONGEST_PATTERN: u32 = 128;
 /// One OpenCL device.
 ///
 /// To adopt a queue, pass [`Memory::adopt_queue`](hetmem_core::Memory::adopt_queue) an in-order
-/// [`CommandQueue`] of this context and device. It is retained, so the caller may drop its own.
+/// [`CommandQueue`] of this context and device, or an `Arc` of one. It is retained, so the caller
+/// may drop its own.
 #[derive(Debug)]
 pub struct OpenCl {
     info: DeviceInfo,

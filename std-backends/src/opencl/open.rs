@@ -16,6 +16,7 @@ const QUERY: &str = "clGetDeviceInfo";
 
 /// A level of shared virtual memory. Each includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum Svm {
     /// None.
     Off,
@@ -25,10 +26,11 @@ pub enum Svm {
     Fine,
 }
 
-/// What kind of processor a device is, in order of preference.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// What kind of processor a device is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DeviceKind {
+    // In order of preference.
     /// A graphics processor.
     Gpu,
     /// A DSP, an FPGA or the like.
@@ -101,36 +103,45 @@ fn parse_version(text: &str) -> Option<(u32, u32)> {
 }
 
 /// How to open a device. Made by [`OpenCl::options`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Options {
+pub struct OpenOptions {
     pub(super) mirrored: bool,
     pub(super) svm: Svm,
 }
 
-impl Default for Options {
+impl Default for OpenOptions {
     fn default() -> Self {
         OpenCl::options()
     }
 }
 
-impl Options {
+impl OpenOptions {
     /// Whether plain and pinned buffers have two copies even where one would do, as on a discrete
     /// GPU, and host memory has a budget of its own. This exposes a missing transfer that unified
     /// memory would hide, and lets eviction be rehearsed.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub const fn force_mirrored(mut self, mirrored: bool) -> Self {
         self.mirrored = mirrored;
         self
     }
 
     /// Uses shared virtual memory up to this level. The default is all that the device offers.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub const fn svm(mut self, at_most: Svm) -> Self {
         self.svm = at_most;
         self
     }
 
-    /// Opens the first of [`OpenCl::devices`] that will open, or says why the best would not.
-    pub fn open(self) -> Result<OpenCl, Fault> {
+    /// Opens the first of [`OpenCl::devices`] that will open.
+    ///
+    /// **Cost:** may block while the drivers load and one makes a context.
+    ///
+    /// # Errors
+    /// [`FaultKind::Absent`] if there is no driver or no device, or else why the best would not open.
+    pub fn open(&self) -> Result<OpenCl, Fault> {
         let mut first_fault = None;
         for info in OpenCl::devices()? {
             match self.open_alone(info) {
@@ -142,29 +153,40 @@ impl Options {
     }
 
     /// Opens the device at `index` in [`OpenCl::devices`].
-    pub fn open_nth(self, index: usize) -> Result<OpenCl, Fault> {
+    ///
+    /// **Cost:** may block while the drivers load and one makes a context.
+    ///
+    /// # Errors
+    /// [`FaultKind::Absent`] if there is no such device, or else why it would not open.
+    pub fn open_nth(&self, index: usize) -> Result<OpenCl, Fault> {
         let absent = Fault::new(FaultKind::Absent, "the OpenCL device")
             .because("its index is past the last device", 0);
         self.open_alone(OpenCl::devices()?.into_iter().nth(index).ok_or(absent)?)
     }
 
-    /// Works on `device` in the caller's own context. That is retained, so the caller may drop it.
-    pub fn open_in(mut self, context: &Context, device: &Device) -> Result<OpenCl, Fault> {
+    /// Works on `device` in the program's own context. That is retained, so the caller may drop it.
+    ///
+    /// **Cost:** may block in the driver, which makes three queues.
+    ///
+    /// # Errors
+    /// If the device is not of the context or is older than OpenCL 1.2, or the driver fails.
+    pub fn open_in(&self, context: &Context, device: &Device) -> Result<OpenCl, Fault> {
         if !context.devices().contains(&device.id()) {
             return Err(refusal("adopting a context", "the device is not part of it"));
         }
         // An SVM allocation needs the support of every device in the context.
+        let mut options = self.clone();
         for &member in context.devices() {
             let offered = DeviceInfo::query(Device::new(member)).map_or(Svm::Off, |info| info.svm);
-            self.svm = self.svm.min(offered);
+            options.svm = options.svm.min(offered);
         }
         let info = DeviceInfo::query(*device)?;
         // SAFETY: the borrowed context is live, and the new reference is owned at once.
         unsafe { context::retain_context(context.get()) }.during("clRetainContext")?;
-        self.assemble(Owned::new(Context::new(context.get(), &[device.id()])), info)
+        options.assemble(Owned::new(Context::new(context.get(), &[device.id()])), info)
     }
 
-    fn open_alone(self, info: DeviceInfo) -> Result<OpenCl, Fault> {
+    fn open_alone(&self, info: DeviceInfo) -> Result<OpenCl, Fault> {
         // Without this property, the choice of platform is the loader's.
         let platform = info.device.platform().during(QUERY)?;
         let properties = [context::CL_CONTEXT_PLATFORM, platform as isize, 0];
@@ -173,7 +195,7 @@ impl Options {
         self.assemble(Owned::new(context.during("clCreateContext")?), info)
     }
 
-    fn assemble(self, context: Owned<Context>, info: DeviceInfo) -> Result<OpenCl, Fault> {
+    fn assemble(&self, context: Owned<Context>, info: DeviceInfo) -> Result<OpenCl, Fault> {
         let queues = Queues::new();
         for queue in [QueueId::DOWNLOADS, QueueId::TRANSFERS] {
             queues.open(queue, queues::create(&context, info.device)?);
@@ -194,17 +216,29 @@ const NO_DEVICE: Fault =
 
 impl OpenCl {
     /// Opens the best device with the default options.
+    ///
+    /// **Cost:** may block while the drivers load and one makes a context.
+    ///
+    /// # Errors
+    /// As for [`OpenOptions::open`].
     pub fn open() -> Result<Self, Fault> {
         Self::options().open()
     }
 
-    /// The default options, to adjust and then open a device with.
-    pub const fn options() -> Options {
-        Options { mirrored: false, svm: Svm::Fine }
+    /// The default options, with which to open a chosen device or the program's own context.
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub const fn options() -> OpenOptions {
+        OpenOptions { mirrored: false, svm: Svm::Fine }
     }
 
     /// The usable devices, best first: GPUs before the rest, then those with memory of their own,
-    /// then the largest. With no library, platform or device, the fault is [`FaultKind::Absent`].
+    /// then the largest.
+    ///
+    /// **Cost:** may block while the drivers load; then some queries for each device.
+    ///
+    /// # Errors
+    /// [`FaultKind::Absent`] if there is no library, no platform or no device.
     pub fn devices() -> Result<Vec<DeviceInfo>, Fault> {
         let platforms = get_platform_ids().during("clGetPlatformIDs").map_err(|fault| {
             Fault::new(FaultKind::Absent, "OpenCL").because(fault.cause, fault.code)
@@ -218,7 +252,7 @@ impl OpenCl {
             .filter(|device| device.available().unwrap_or(false))
             .filter_map(|device| DeviceInfo::query(device).ok())
             .collect();
-        devices.sort_by_key(|info| (info.kind, info.unified_memory, Reverse(info.capacity)));
+        devices.sort_by_key(|info| (info.kind as u8, info.unified_memory, Reverse(info.capacity)));
         if devices.is_empty() {
             return Err(NO_DEVICE);
         }

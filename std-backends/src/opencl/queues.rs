@@ -1,6 +1,7 @@
 //! Command queues, and the markers that fence them.
 
 use std::any::Any;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use std::{array, fmt, ptr};
 
@@ -32,8 +33,9 @@ pub(super) fn adopt(
 ) -> Result<Owned<CommandQueue>, Fault> {
     const QUERY: &str = "clGetCommandQueueInfo";
     let refuse = |cause| Err(refusal("adopting a queue", cause));
-    let Some(queue) = native.downcast_ref::<CommandQueue>() else {
-        return refuse("it is not an opencl3 CommandQueue");
+    let shared = || native.downcast_ref::<Arc<CommandQueue>>().map(Arc::as_ref);
+    let Some(queue) = native.downcast_ref().or_else(shared) else {
+        return refuse("it is not a CommandQueue of opencl3 0.12");
     };
     if queue.context().during(QUERY)? != context.get() {
         return refuse("it belongs to another context");
@@ -50,13 +52,29 @@ pub(super) fn adopt(
     Ok(Owned::new(CommandQueue::new(queue.get(), dimensions)))
 }
 
+/// A command queue of the backend's, which lives at least as long as this does. It dereferences to
+/// opencl3's.
+///
+/// **Cost:** never blocks; cloning and dropping it count references, with no driver call but to
+/// release the last.
+#[derive(Clone, Debug)]
+pub struct SharedQueue(Arc<Owned<CommandQueue>>);
+
+impl Deref for SharedQueue {
+    type Target = CommandQueue;
+
+    fn deref(&self) -> &CommandQueue {
+        &self.0
+    }
+}
+
 /// A command queue, and the event of the backend's latest command on it, if that has one.
 ///
 /// A marker is a command too, and delays a waiter by some microseconds. A copy's event costs none.
 #[derive(Debug)]
 pub(super) struct Native {
     /// The backend puts a command here directly only if it waits for it, and so needs no fence.
-    pub(super) queue: Arc<Owned<CommandQueue>>,
+    pub(super) queue: SharedQueue,
     /// Locked while a command is submitted, so that it stays true.
     latest: Mutex<Option<Marker>>,
 }
@@ -129,7 +147,7 @@ impl Queues {
     }
 
     pub(super) fn open(&self, id: QueueId, queue: Owned<CommandQueue>) {
-        let native = Native { queue: Arc::new(queue), latest: Mutex::default() };
+        let native = Native { queue: SharedQueue(Arc::new(queue)), latest: Mutex::default() };
         let [high, low] = (id.index() as u16).to_be_bytes().map(usize::from);
         let entry = &self.0[high].get_or_init(empty_level)[low];
         // The core opens an index on one thread at a time.
@@ -161,10 +179,10 @@ pub(super) struct Marker(Owned<Event>);
 
 impl Marker {
     /// Another reference to its event.
-    pub(super) fn share(&self) -> Result<Owned<Event>, Fault> {
+    pub(super) fn share(&self) -> Result<Event, Fault> {
         // SAFETY: the event is live, and the new reference is owned at once.
         unsafe { retain_event(self.0.get()) }.during("clRetainEvent")?;
-        Ok(Owned::new(Event::new(self.0.get())))
+        Ok(Event::new(self.0.get()))
     }
 
     /// Makes later work on `queue` start after this marker.

@@ -311,7 +311,8 @@ impl OpenCl {
             )
         };
         drop(Owned::new(Event::new(event.during(CALL)?)));
-        NonNull::new(host.cast()).ok_or(refusal(CALL, "it returned a null pointer"))
+        let null = Fault::new(FaultKind::Failed, CALL).because("it returned a null pointer", 0);
+        NonNull::new(host.cast()).ok_or(null)
     }
 
     /// # Safety

@@ -9,10 +9,10 @@ use hetmem_backends::opencl::opencl3::context::Context;
 use hetmem_backends::opencl::opencl3::device::{self, Device};
 use hetmem_backends::opencl::opencl3::event::{self, Event};
 use hetmem_backends::opencl::opencl3::kernel::{ExecuteKernel, Kernel};
-use hetmem_backends::opencl::opencl3::memory::ClMem;
 use hetmem_backends::opencl::opencl3::program::Program;
+use hetmem_backends::opencl::opencl3::types::cl_mem;
 use hetmem_core::backend::{Backend, Fault, FaultKind, Mark, Place, QueueId};
-use hetmem_core::{Error, Intent, Sharing};
+use hetmem_core::{Intent, Sharing};
 
 use crate::{on_each_real_driver, on_each_setup, skip};
 
@@ -214,7 +214,7 @@ fn fills_reach_every_heap_with_every_width() {
 }
 
 #[test]
-fn kernels_take_an_offset_a_sub_buffer_or_an_address() {
+fn kernels_take_a_places_handle_or_its_address() {
     const SOURCE: &str = "kernel void bump(global uchar *bytes, ulong offset) {
         bytes[offset + get_global_id(0)] += 7;
     }";
@@ -228,20 +228,15 @@ fn kernels_take_an_offset_a_sub_buffer_or_an_address() {
             // SAFETY: each launch below is given 100 bytes that the device has.
             unsafe { call.enqueue_nd_range(&queue) }.unwrap();
         };
-        let align = cl.info().align.bytes();
         for intent in [Intent::Plain, Intent::Unified, Intent::DeviceOnly] {
             let region = Region::serving(cl, intent);
             let mut expected = region.scramble(&mut fastrand::Rng::with_seed(3));
-            let mut starts = vec![5, align];
+            let mut starts = vec![5];
 
             let mut call = ExecuteKernel::new(&kernel);
-            let mem = cl.mem(region.place).unwrap();
+            let mem = region.place.handle as cl_mem;
             // SAFETY: the first parameter takes a buffer.
             launch(unsafe { call.set_arg(&mem) }, 5);
-            // SAFETY: the sub-buffer is dropped before the region.
-            let part = unsafe { cl.sub_buffer(region.place.at(align), 100) }.unwrap();
-            // SAFETY: the first parameter takes a buffer.
-            launch(unsafe { call.set_arg(&part) }, 0);
             if let Some(address) = region.place.at(7001).address {
                 let pointer = address as *const u8;
                 // SAFETY: the address is in SVM.
@@ -254,25 +249,6 @@ fn kernels_take_an_offset_a_sub_buffer_or_an_address() {
             }
             assert!(region.holds(&expected), "{intent:?}");
         }
-    });
-}
-
-#[test]
-fn a_sub_buffer_needs_an_origin_aligned_in_bytes() {
-    on_each_setup(|cl| {
-        let bits = Device::new(cl.device_id()).mem_base_addr_align().unwrap();
-        let bytes = u64::from(bits / 8);
-        assert!(cl.heaps().iter().all(|heap| heap.align.bytes() == bytes));
-
-        let (region, staging) = (Region::serving(cl, Intent::Plain), Region::staging(cl));
-        // SAFETY: each sub-buffer is dropped within its statement.
-        let sub_buffer = |place, len| unsafe { cl.sub_buffer(place, len) };
-        assert_eq!(sub_buffer(region.place.at(bytes), 100).unwrap().size().unwrap(), 100);
-        let error = sub_buffer(region.place.at(bytes / 2), 36).unwrap_err();
-        assert!(matches!(error, Error::Misaligned { .. }));
-        assert!(error.to_string().contains(&format!("multiple of {bytes} B")));
-        assert!(sub_buffer(region.place, 0).is_err());
-        assert!(sub_buffer(staging.place, 100).is_err());
     });
 }
 
@@ -312,7 +288,7 @@ fn the_users_context_and_queue_outlive_their_handles() {
 
         let cause = |cl, native| open_queue(cl, queue, Some(native)).unwrap_err().cause;
         assert_eq!(cause(foreign, &own), "it belongs to another context");
-        assert_eq!(cause(&cl, &7), "it is not an opencl3 CommandQueue");
+        assert_eq!(cause(&cl, &7), "it is not a CommandQueue of opencl3 0.12");
         let out_of_order = command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
         if device.queue_on_host_properties().unwrap() & out_of_order != 0 {
             let loose = CommandQueue::create_default(&context, out_of_order).unwrap();
@@ -438,9 +414,9 @@ fn threads_work_on_blocks_of_one_region_at_once() {
 fn a_drivers_error_names_the_call_and_the_code() {
     on_each_real_driver(|cl| {
         let region = Region::serving(cl, Intent::DeviceOnly);
-        // SAFETY: the region is live.
-        let error = unsafe { cl.sub_buffer(region.place, SIZE + 1) }.unwrap_err();
-        assert_eq!(error.to_string(), "clCreateSubBuffer failed: CL_INVALID_VALUE (code -30)");
+        // SAFETY: the region is live, and the driver checks the range.
+        let error = unsafe { cl.fill(MAIN, region.place, SIZE + 1, &[0]) }.unwrap_err();
+        assert_eq!(error.to_string(), "clEnqueueFillBuffer failed: CL_INVALID_VALUE (code -30)");
     });
 }
 

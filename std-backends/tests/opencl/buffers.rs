@@ -1,5 +1,6 @@
 //! Real kernels on buffers, through their guards.
 
+use std::sync::Arc;
 use std::task::Poll;
 
 use hetmem_backends::cpu::Cpu;
@@ -8,7 +9,7 @@ use hetmem_backends::opencl::opencl3::context::Context;
 use hetmem_backends::opencl::opencl3::kernel::{ExecuteKernel, Kernel};
 use hetmem_backends::opencl::opencl3::memory::ClMem;
 use hetmem_backends::opencl::opencl3::program::Program;
-use hetmem_backends::opencl::{GuardExt, QueueExt};
+use hetmem_backends::opencl::{OpenClGuardExt, OpenClQueueExt};
 use hetmem_core::{Buffer, Config, DeviceMut, Error, Flags, Memory, Operation, Options, Pending};
 
 use crate::with_each_setup;
@@ -71,9 +72,10 @@ fn origins_are_aligned_in_bytes_and_a_view_off_them_works_by_offset() {
         let queue = memory.queue().unwrap();
         let [first, mut second] = [(); 2].map(|()| counting(&memory, 100, Options::plain()));
 
-        let [(one, a), (other, b)] =
-            [&first, &second].map(|buffer| buffer.device(.., &queue).unwrap().cl_mem().unwrap());
+        let guards = [&first, &second].map(|buffer| buffer.device(.., &queue).unwrap());
+        let [(one, a), (other, b)] = guards.each_ref().map(|guard| guard.cl_mem().unwrap());
         assert_eq!(one, other);
+        drop(guards);
         assert_eq!((a % align, b % align), (0, 0));
         assert_eq!(a.abs_diff(b), 100u64.next_multiple_of(align));
 
@@ -126,7 +128,7 @@ fn a_program_brings_its_own_context_and_queue() {
     with_each_setup(|options, elsewhere| {
         let device = elsewhere.info().device;
         let context = Context::from_device(&device).unwrap();
-        let own = CommandQueue::create_default(&context, 0).unwrap();
+        let own = Arc::new(CommandQueue::create_default(&context, 0).unwrap());
         let bump = Bump::build(&context);
 
         let memory = Memory::new(options.open_in(&context, &device).unwrap());
@@ -137,7 +139,10 @@ fn a_program_brings_its_own_context_and_queue() {
         bump.by_offset(&buffer.device_mut(10.., &queue).unwrap(), &own);
 
         let refusal = Memory::new(elsewhere).adopt_queue(&own).unwrap_err();
-        assert_eq!(refusal.to_string(), "adopting a queue failed: it belongs to another context");
+        assert_eq!(
+            refusal.to_string(),
+            "adopting a queue was refused: it belongs to another context"
+        );
         drop((own, context, queue, memory));
         assert_eq!(*buffer.read(..).unwrap(), bumped(4000, &[(10, 4000)]));
     });
@@ -197,7 +202,8 @@ fn an_empty_range_is_a_null_argument_and_no_sub_buffer() {
         for len in [0, 100] {
             let buffer = memory.alloc::<u8>(len).unwrap();
             let guard = buffer.device(len.., &queue).unwrap();
-            assert_eq!(guard.cl_mem(), Ok((std::ptr::null_mut(), 0)));
+            let (mem, offset) = guard.cl_mem().unwrap();
+            assert_eq!((mem.as_raw(), offset), (std::ptr::null_mut(), 0));
             let error = guard.cl_sub_buffer().unwrap_err();
             assert!(error.to_string().ends_with("OpenCL has no empty buffers"));
         }

@@ -5,9 +5,9 @@ use std::ptr::{self, NonNull};
 use hetmem_backends::opencl::opencl3::event::{
     CL_COMPLETE, Event, create_user_event, set_user_event_status,
 };
-use hetmem_backends::opencl::opencl3::memory as cl;
+use hetmem_backends::opencl::opencl3::memory::{self as cl, ClMem};
 use hetmem_backends::opencl::opencl3::types::{CL_BLOCKING, cl_mem_flags};
-use hetmem_backends::opencl::{OpenCl, QueueExt, event_of, foreign};
+use hetmem_backends::opencl::{OpenCl, OpenClFenceExt, OpenClQueueExt};
 use hetmem_core::{
     Buffer, Busy, Destination, Error, Flags, Foreign, ForeignRange, Hint, Memory, Options,
     Prefetcher, Sharing,
@@ -33,21 +33,23 @@ fn an_object_or_a_sub_buffer_is_used_in_place_once_its_event_is_complete() {
             let mut whole = object(&memory, cl::CL_MEM_READ_WRITE);
             // SAFETY: the range is the object, which nothing else uses.
             let filled = unsafe { native.enqueue_fill_buffer(&mut whole, &[3], 0, LEN, &[]) };
-            let ready = ours.cl_follow(&filled.unwrap()).unwrap();
+            ours.cl_follow(&filled.unwrap()).unwrap();
             // SAFETY: the range lies within the object.
             let part = (start > 0).then(|| unsafe { whole.create_sub_buffer(0, start, start) });
             let part = part.transpose().unwrap();
-            let described = foreign(part.as_ref().unwrap_or(&whole)).unwrap();
-            // SAFETY: the owner keeps both objects, and only the fill before `ready` uses them.
-            let imported =
-                unsafe { Buffer::import(&memory, described, (part, whole), Some(ready)) };
-            let mut buffer = imported.unwrap();
+            let (imported, parent) = match part {
+                Some(part) => (part, Some(whole)),
+                None => (whole, None),
+            };
+            // SAFETY: only the fill that the queue follows uses the memory.
+            let mut buffer = unsafe { ours.cl_import(imported) }.unwrap();
             assert!(buffer.info().unwrap().flags.contains(Flags::IMPORTED));
             assert_eq!(*buffer.read(..).unwrap(), vec![3u8; LEN - start]);
             buffer.fill_on(1..2, 8, &ours).unwrap();
             buffer.write(1000..1001).unwrap()[0] = 9;
 
-            let (_, whole): (Option<cl::Buffer<u8>>, cl::Buffer<u8>) = buffer.hand_back().unwrap();
+            let returned: cl::Buffer<u8> = buffer.hand_back().unwrap();
+            let whole = parent.unwrap_or(returned);
             let (mut found, mut expected) = ([0; LEN], [3; LEN]);
             (expected[start + 1], expected[start + 1000]) = (8, 9);
             // SAFETY: the read blocks, and the object is idle.
@@ -61,23 +63,26 @@ fn an_object_or_a_sub_buffer_is_used_in_place_once_its_event_is_complete() {
 fn unfit_objects_and_events_are_refused() {
     with_each_setup(|options, cl| {
         let (memory, other) = (Memory::new(cl), Memory::new(options.open().unwrap()));
-        for (object, extra, cause) in [
-            (object(&other, cl::CL_MEM_READ_WRITE), 0, "another context"),
-            (object(&memory, cl::CL_MEM_READ_ONLY), 0, "flags limit"),
-            (object(&memory, cl::CL_MEM_HOST_NO_ACCESS), 0, "flags limit"),
-            (object(&memory, cl::CL_MEM_READ_WRITE), 1, "past its end"),
+        let queue = memory.queue().unwrap();
+        for (object, cause) in [
+            (object(&other, cl::CL_MEM_READ_WRITE), "another context"),
+            (object(&memory, cl::CL_MEM_READ_ONLY), "flags limit"),
+            (object(&memory, cl::CL_MEM_HOST_NO_ACCESS), "flags limit"),
         ] {
-            let mut described = foreign(&object).unwrap();
-            described.len += extra;
-            // SAFETY: the handle is live, and the backend checks the rest before any use.
-            let refused = unsafe { Buffer::<u8>::import(&memory, described, object, None) };
-            let refused = refused.unwrap_err();
+            // SAFETY: nothing else uses the object.
+            let refused = unsafe { queue.cl_import(object) }.unwrap_err();
             assert!(refused.to_string().contains(cause), "{refused}");
-            assert_eq!(foreign(&refused.value).unwrap().len, LEN as u64);
+            assert_eq!(refused.value.size().unwrap(), LEN);
         }
+        let short = object(&memory, cl::CL_MEM_READ_WRITE);
+        let described = Foreign::handle(short.get().expose_provenance() as u64, 1, LEN as u64);
+        // SAFETY: the handle is live, and the backend checks the rest before any use.
+        let refused = unsafe { Buffer::<u8>::import(&memory, described, short, None) };
+        assert!(refused.unwrap_err().to_string().contains("past its end"));
+
         let fence = other.queue().unwrap().fence().unwrap();
-        assert_eq!(event_of(&memory, fence).unwrap_err(), Error::OtherMemory);
-        let refused = memory.queue().unwrap().cl_follow(&event_of(&other, fence).unwrap());
+        assert_eq!(fence.cl_event(&memory).unwrap_err(), Error::OtherMemory);
+        let refused = memory.queue().unwrap().cl_follow(&fence.cl_event(&other).unwrap());
         assert!(refused.unwrap_err().to_string().contains("another context"));
     });
 }
@@ -85,7 +90,7 @@ fn unfit_objects_and_events_are_refused() {
 #[test]
 fn host_memory_is_in_place_only_if_aligned_on_unified_memory() {
     with_each_setup(|options, cl| {
-        let unified = cl.info().unified_memory && options == options.force_mirrored(false);
+        let unified = cl.info().unified_memory && options == options.clone().force_mirrored(false);
         let memory = Memory::new(cl);
         for skew in [0, 4] {
             let mut bytes = vec![1u8; 2 * LEN];
@@ -111,7 +116,7 @@ fn a_fence_and_its_events_complete_together() {
         let gate = Event::new(create_user_event(cl.context().get()).unwrap());
         let memory = Memory::new(cl);
         let fence = memory.queue().unwrap().cl_follow(&gate).unwrap();
-        let early = event_of(&memory, fence).unwrap();
+        let early = fence.cl_event(&memory).unwrap();
         let is_complete =
             |event: &Event| event.command_execution_status().unwrap().0 == CL_COMPLETE;
         let before = (memory.reached(fence).try_now(), is_complete(&early));
@@ -120,7 +125,7 @@ fn a_fence_and_its_events_complete_together() {
 
         early.wait().unwrap();
         memory.reached(fence).try_now().unwrap();
-        assert!(is_complete(&event_of(&memory, fence).unwrap()));
+        assert!(is_complete(&fence.cl_event(&memory).unwrap()));
     });
 }
 

@@ -20,21 +20,22 @@ mod tasks;
 
 use std::sync::{Mutex, PoisonError};
 
-use hetmem_backends::opencl::{self, OpenCl, Options, Svm};
+use hetmem_backends::opencl::{self, OpenCl, OpenOptions, Svm};
 use hetmem_core::backend::{Backend, FaultKind, Pitch, Rect};
 
 use device::{open_or_skip, skip};
 
 /// Gives `test` the best device, opened in each way that changes its heaps.
-fn with_each_setup(test: impl Fn(Options, OpenCl)) {
+fn with_each_setup(test: impl Fn(OpenOptions, OpenCl)) {
     // Oclgrind is not thread-safe.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-    let usual = OpenCl::options();
+    let usual = OpenCl::options;
     let mut seen = Vec::new();
-    for options in [usual, usual.force_mirrored(true), usual.svm(Svm::Coarse), usual.svm(Svm::Off)]
+    for options in
+        [usual(), usual().force_mirrored(true), usual().svm(Svm::Coarse), usual().svm(Svm::Off)]
     {
-        let Some(cl) = open_or_skip(options) else { return };
+        let Some(cl) = open_or_skip(&options) else { return };
         if !seen.contains(&cl.heaps().to_vec()) {
             seen.push(cl.heaps().to_vec());
             println!("{options:?}");

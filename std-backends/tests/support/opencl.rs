@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::{env, thread};
 
 use crate::FaultKind;
-use crate::opencl::{OpenCl, Options};
+use crate::opencl::{OpenCl, OpenOptions};
 
 /// The best device. There must be one if `HETMEM_REQUIRE_OPENCL` is set.
-pub fn open_or_skip(options: Options) -> Option<OpenCl> {
+pub fn open_or_skip(options: &OpenOptions) -> Option<OpenCl> {
     let opened = options.open().inspect_err(|fault| {
         assert_eq!(fault.kind, FaultKind::Absent, "{fault}");
         assert!(env::var_os("HETMEM_REQUIRE_OPENCL").is_none(), "{fault}");

@@ -1,7 +1,7 @@
 //! Faults that users of other CUDA allocators have reported, each reduced to a small input.
 
 use cuda_tests::{Profile, driver, on};
-use hetmem::cuda::{Cuda, QueueExt};
+use hetmem::cuda::{Cuda, CudaQueueExt};
 use hetmem::{
     Advice, Cause, Config, Destination, Error, Hint, Memory, Options, PrefetchStats, Prefetcher,
     Result,

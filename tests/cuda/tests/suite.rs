@@ -41,7 +41,8 @@ impl Launcher for Watched {
 #[allow(unsafe_code)]
 fn open(config: Config) -> Result<Kernels> {
     // The last device, so that with two of them nothing can assume the first.
-    let memory = Memory::with_config(Cuda::open_nth(Profile::current().devices() - 1)?, config);
+    let memory =
+        Memory::with_config(Cuda::options().open_nth(Profile::current().devices() - 1)?, config);
     let launcher = Box::new(Watched(Kernels::new(memory.clone())?));
     // SAFETY: it launches the suite's own kernel for this memory.
     Ok(unsafe { Kernels::with_launcher(memory, launcher) })

@@ -61,11 +61,11 @@ fn on_each(variants: impl IntoIterator<Item = Sim>) {
     }
 }
 
-fn on_opencl(options: opencl::Options) {
+fn on_opencl(options: opencl::OpenOptions) {
     // Held throughout, since Oclgrind is not thread-safe.
     static CHECKED: Mutex<Vec<Vec<Heap>>> = Mutex::new(Vec::new());
     let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
-    let Some(cl) = open_or_skip(options) else { return };
+    let Some(cl) = open_or_skip(&options) else { return };
     println!("OpenCL device: {}", cl.device().name);
     if checked.iter().any(|heaps| heaps == cl.heaps()) {
         return skip("on this device another test's options give the same heaps");

@@ -24,7 +24,7 @@ use state::{Lane, State};
 /// How many unfinished command buffers the backend's own queues are made for.
 pub(crate) const CAPACITY: usize = 2048;
 
-const OVERTAKEN: Fault = Fault::new(FaultKind::Failed, "submitting").because(
+const OVERTAKEN: Fault = Fault::new(FaultKind::Invalid, "submitting").because(
     "the encoding fenced or ordered its queue; open guards before it and drop them after",
     0,
 );

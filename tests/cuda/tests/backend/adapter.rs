@@ -4,7 +4,7 @@ use std::mem;
 
 use cuda_tests::{Profile, driver, on, on_seeds};
 use hetmem::Options;
-use hetmem::cuda::GuardExt;
+use hetmem::cuda::CudaGuardExt;
 use hetmem::cuda::cudarc::driver::PushKernelArg;
 use hetmem::cuda::cudarc::driver::{CudaContext, CudaStream, DevicePtr, DevicePtrMut, DeviceSlice};
 
@@ -31,7 +31,7 @@ fn uses_on_any_streams_run_in_order() {
             let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
             buffer.write(..).unwrap().fill(1);
             let guard = buffer.device_mut(.., &rig.queue).unwrap();
-            let mut adapter = guard.cuda().unwrap();
+            let mut adapter = guard.cuda_slice().unwrap();
             for choice in [sequence % 6, sequence / 6 % 6, sequence / 36] {
                 match choice % 2 {
                     0 => kernel(&rig, &streams[choice / 2], &mut adapter),
@@ -55,7 +55,7 @@ fn the_fence_covers_another_stream_even_if_things_are_forgotten() {
             let mut buffer = rig.filled(Options::plain(), 1);
             let other = rig.context.new_stream().unwrap();
             let guard = buffer.device_mut(.., &rig.queue).unwrap();
-            let mut adapter = guard.cuda().unwrap();
+            let mut adapter = guard.cuda_slice().unwrap();
             driver().hold_stream(other.cu_stream());
             match by_library {
                 true => library_call(&rig, &other, &mut adapter),
@@ -88,7 +88,7 @@ fn the_guards_own_queue_follows_a_forgotten_use_elsewhere() {
             (rig.filled(Options::plain(), 1), rig.context.new_stream().unwrap());
         driver().defer(true);
         let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        let mut adapter = guard.cuda().unwrap();
+        let mut adapter = guard.cuda_slice().unwrap();
         kernel(&rig, &other, &mut adapter);
         mem::forget(adapter);
         mem::forget(guard);
@@ -112,7 +112,7 @@ fn a_use_waits_for_no_other_queues_work() {
         driver().hold_stream(rig.stream().cu_stream());
         rig.double(&mut stalled);
         let guard = free.device_mut(.., &queue).unwrap();
-        library_call(&rig, &other, &mut guard.cuda().unwrap());
+        library_call(&rig, &other, &mut guard.cuda_slice().unwrap());
         drop(guard);
         assert_all(&free, 5);
         driver().resume();
@@ -128,7 +128,7 @@ fn a_failure_to_order_waits_instead() {
         let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
         buffer.write(..).unwrap().fill(1);
         let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        let mut adapter = guard.cuda().unwrap();
+        let mut adapter = guard.cuda_slice().unwrap();
         driver().fail_next("cuEventRecord", 999);
         kernel(&rig, &other, &mut adapter);
         driver().fail_next("cuStreamWaitEvent", 999);
@@ -148,7 +148,7 @@ fn a_library_call_is_ordered_without_event_tracking() {
         let other = rig.context.new_stream().unwrap();
         rig.double(&mut buffer);
         let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        library_call(&rig, &other, &mut guard.cuda().unwrap());
+        library_call(&rig, &other, &mut guard.cuda_slice().unwrap());
         drop(guard);
         assert_all(&buffer, 7);
     });
@@ -163,12 +163,12 @@ fn driver_calls_on_the_guards_own_stream_are_as_documented() {
         let guard = buffer.device_mut(.., &rig.queue).unwrap();
 
         let before = driver().calls_starting("cu");
-        assert_eq!(Some(guard.cuda().unwrap().device_ptr(&stream).0), guard.address());
+        assert_eq!(Some(guard.cuda_slice().unwrap().device_ptr(&stream).0), guard.address());
         assert_eq!(driver().calls_starting("cu"), before);
 
         let counts = || ["cuEventRecord", "cuStreamWaitEvent"].map(|name| driver().calls(name));
         let [records, waits] = counts();
-        kernel(&rig, &stream, &mut guard.cuda().unwrap());
+        kernel(&rig, &stream, &mut guard.cuda_slice().unwrap());
         assert_eq!(counts(), [records + 2, waits + 3]);
     });
 }
@@ -179,12 +179,12 @@ fn parts_and_empty_ranges_are_arguments() {
         let rig = Rig::new();
         let mut buffer = rig.memory.alloc::<u32>(LEN + 2).unwrap();
         let guard = buffer.device_mut(1..=LEN, &rig.queue).unwrap();
-        kernel(&rig, &rig.stream(), &mut guard.cuda().unwrap());
+        kernel(&rig, &rig.stream(), &mut guard.cuda_slice().unwrap());
         drop(guard);
         assert_eq!(buffer.to_vec().unwrap(), [&[0][..], &[1; LEN], &[0]].concat());
 
         let before = driver().calls_starting("cu");
-        assert!(buffer.device(3..3, &rig.queue).unwrap().cuda().unwrap().is_empty());
+        assert!(buffer.device(3..3, &rig.queue).unwrap().cuda_slice().unwrap().is_empty());
         assert_eq!(driver().calls_starting("cu"), before);
     });
 }
@@ -196,7 +196,7 @@ fn two_adapters_of_one_guard_take_turns_on_their_streams() {
         let mut buffer = rig.filled(Options::plain(), 1);
         let streams = [(); 2].map(|()| rig.context.new_stream().unwrap());
         let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        let (mut first, mut second) = (guard.cuda().unwrap(), guard.cuda().unwrap());
+        let (mut first, mut second) = (guard.cuda_slice().unwrap(), guard.cuda_slice().unwrap());
         driver().defer(true);
         library_call(&rig, &streams[0], &mut first);
         streams[1].memset_zeros(&mut second).unwrap();
@@ -215,7 +215,7 @@ fn a_pointer_is_ordered_on_the_default_stream_of_a_second_context_value() {
         driver().defer(true);
         rig.double(&mut buffer);
         let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        library_call(&rig, &stream, &mut guard.cuda().unwrap());
+        library_call(&rig, &stream, &mut guard.cuda_slice().unwrap());
         drop(guard);
         assert_all(&buffer, 7);
     });

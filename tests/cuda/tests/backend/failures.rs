@@ -5,7 +5,7 @@ use std::{env, fs};
 
 use cuda_tests::{Profile, driver, on};
 use hetmem::backend::{Fault, FaultKind};
-use hetmem::cuda::{Cuda, GuardExt};
+use hetmem::cuda::{Cuda, CudaGuardExt};
 use hetmem::{Error, Options};
 
 use crate::{DESKTOP, Rig, assert_all, assert_says};
@@ -70,7 +70,7 @@ fn a_missing_device_is_absent() {
         driver().fail_next("cuInit", NO_DEVICE);
         assert_ne!(hetmem::open().unwrap().device().backend, "cuda");
         for ordinal in [1, usize::MAX] {
-            assert_eq!(Cuda::open_nth(ordinal).unwrap_err().kind, FaultKind::Absent);
+            assert_eq!(Cuda::options().open_nth(ordinal).unwrap_err().kind, FaultKind::Absent);
         }
     });
 }
@@ -94,7 +94,7 @@ fn an_unknown_code_is_an_ordinary_fault() {
         let mut buffer = rig.filled(Options::plain(), 1);
         let guard = buffer.device(.., &rig.queue).unwrap();
         driver().fail_next("cuEventCreate", FROM_THE_FUTURE);
-        check(fault_of(guard.cuda()), "cuEventCreate");
+        check(fault_of(guard.cuda_slice()), "cuEventCreate");
         drop(guard);
         rig.double(&mut buffer);
         assert_all(&buffer, 3);

@@ -46,6 +46,21 @@ fn heaps_follow_the_attributes() {
 }
 
 #[test]
+fn an_integrated_device_can_be_made_to_mirror() {
+    on(&[Profile::JetsonNano, Profile::Orin], || {
+        let rig = Rig::around(Cuda::options().force_mirrored(true).open().unwrap());
+        let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
+        buffer.write(..).unwrap().fill(2);
+        rig.double(&mut buffer);
+        assert_eq!(*buffer.read(..).unwrap(), [5; LEN]);
+        let (info, bytes) = (buffer.info().unwrap(), buffer.byte_len());
+        assert_eq!(info.sharing, Sharing::Mirrored);
+        assert_eq!((info.transfers.bytes_to_device, info.transfers.bytes_to_host), (bytes, bytes));
+        assert_eq!(rig.memory.stats().host.reserved, 0);
+    });
+}
+
+#[test]
 fn any_two_heaps_copy_and_everything_is_given_back() {
     on(Profile::ALL, || {
         let rig = Rig::new();

@@ -4,7 +4,7 @@ use std::ptr::{self, NonNull};
 use std::thread;
 
 use cuda_tests::{Profile, driver, on, on_seeds};
-use hetmem::cuda::QueueExt;
+use hetmem::cuda::CudaQueueExt;
 use hetmem::cuda::cudarc::driver::sys::CUmemAttach_flags;
 use hetmem::cuda::cudarc::driver::{CudaContext, CudaSlice, PushKernelArg, result};
 use hetmem::{Buffer, Flags, Foreign};
@@ -63,14 +63,14 @@ fn a_slice_is_taken_after_its_work_and_handed_back() {
         let [own, other] = [(); 2].map(|()| rig.context.new_stream().unwrap());
         let mut slice = own.alloc_zeros::<u32>(LEN).unwrap();
         launch(other.launch_builder(&rig.kernel).arg(&mut slice));
-        let mut buffer = rig.queue.import_cuda_slice(slice).unwrap();
+        let mut buffer = rig.queue.cuda_import(slice).unwrap();
         assert!(buffer.info().unwrap().flags.contains(Flags::IMPORTED));
         assert_eq!(*buffer.read(..).unwrap(), [1; LEN]);
         rig.double(&mut buffer);
         let slice = buffer.hand_back::<Box<CudaSlice<u32>>>().unwrap();
         assert_eq!(own.clone_dtoh(&*slice).unwrap(), [3; LEN]);
 
-        let mut buffer = rig.queue.import_cuda_slice(*slice).unwrap();
+        let mut buffer = rig.queue.cuda_import(*slice).unwrap();
         rig.double(&mut buffer);
         thread::spawn(|| drop((buffer, rig))).join().unwrap();
         own.synchronize().unwrap();
@@ -126,7 +126,7 @@ fn untrue_descriptions_are_refused() {
         let bytes = BYTES as u64;
         let here = rig.stream().alloc_zeros::<u32>(LEN).unwrap().leak();
         let there = CudaContext::new(1).unwrap().default_stream().alloc_zeros::<u32>(LEN).unwrap();
-        let refused = rig.queue.import_cuda_slice(there).unwrap_err();
+        let refused = rig.queue.cuda_import(there).unwrap_err();
         assert_says(refused.error, "another context");
         let _keeps_its_context = refused.value.context().clone();
         for (foreign, words) in [

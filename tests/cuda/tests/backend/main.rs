@@ -20,7 +20,7 @@ use hetmem::backend::{Pitch, Rect};
 use hetmem::cuda::cudarc::driver::{CudaContext, CudaFunction, CudaStream, LaunchConfig};
 use hetmem::cuda::cudarc::driver::{LaunchArgs, PushKernelArg};
 use hetmem::cuda::cudarc::nvrtc::Ptx;
-use hetmem::cuda::{Cuda, GuardExt, QueueExt};
+use hetmem::cuda::{Cuda, CudaGuardExt, CudaQueueExt};
 use hetmem::{Buffer, Memory, Options, Queue};
 
 const DESKTOP: &[Profile] = &[Profile::Discrete13];
@@ -85,7 +85,7 @@ impl Rig {
 
     fn double_on(&self, buffer: &mut Buffer<u32>, queue: &Queue, stream: &CudaStream) {
         let guard = buffer.device_mut(.., queue).unwrap();
-        launch(stream.launch_builder(&self.kernel).arg(&mut guard.cuda().unwrap()));
+        launch(stream.launch_builder(&self.kernel).arg(&mut guard.cuda_slice().unwrap()));
     }
 }
 

@@ -10,7 +10,8 @@ use crate::{LEN, Rig, assert_all};
 fn device_memory_is_copied_without_the_host() {
     for (ordinal, peer_copies) in [(1, 2), (0, 0)] {
         on_seeds(&[Profile::TwoGpus], 0..4, || {
-            let (first, second) = (Rig::new(), Rig::around(Cuda::open_nth(ordinal).unwrap()));
+            let (first, second) =
+                (Rig::new(), Rig::around(Cuda::options().open_nth(ordinal).unwrap()));
             let mut source = first.filled(Options::device_only(), 1);
             let mut target = second.filled(Options::device_only(), 0);
             for expected in [7, 15] {
@@ -31,7 +32,7 @@ fn device_memory_is_copied_without_the_host() {
 #[test]
 fn an_abandoned_copy_still_precedes_the_next_write_to_its_source() {
     on_seeds(&[Profile::TwoGpus], 0..4, || {
-        let (first, second) = (Rig::new(), Rig::around(Cuda::open_nth(1).unwrap()));
+        let (first, second) = (Rig::new(), Rig::around(Cuda::options().open_nth(1).unwrap()));
         let mut source = first.filled(Options::device_only(), 1);
         let mut target = second.filled(Options::device_only(), 0);
         driver().defer(true);

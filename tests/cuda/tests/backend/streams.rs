@@ -5,7 +5,7 @@ use std::thread;
 use cuda_tests::{Profile, driver, on, on_seeds};
 use hetmem::cuda::cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use hetmem::cuda::cudarc::driver::{CudaContext, CudaStream, PushKernelArg};
-use hetmem::cuda::{Cuda, FenceExt, QueueExt};
+use hetmem::cuda::{Cuda, CudaFenceExt, CudaQueueExt};
 use hetmem::{Config, Error, Options, Selector};
 
 use crate::{DESKTOP, LEN, Rig, assert_all, assert_says, launch};
@@ -14,7 +14,7 @@ use crate::{DESKTOP, LEN, Rig, assert_all, assert_says, launch};
 fn the_programs_own_context_and_streams_are_used() {
     on_seeds(DESKTOP, 0..4, || {
         let context = CudaContext::new(0).unwrap();
-        let rig = Rig::around(Cuda::open_in(&context).unwrap());
+        let rig = Rig::around(Cuda::options().open_in(&context).unwrap());
         let mut buffer = rig.filled(Options::plain(), 1);
         for stream in [context.new_stream().unwrap(), context.default_stream()] {
             let queue = rig.memory.adopt_queue(&stream).unwrap();
@@ -97,23 +97,24 @@ fn a_warm_loop_makes_no_events_and_allocates_nothing() {
 }
 
 #[test]
-fn a_stream_follows_a_fence() {
+fn a_fence_becomes_an_event() {
     on(DESKTOP, || {
         let rig = Rig::new();
-        let (mut buffer, own) =
-            (rig.filled(Options::plain(), 1), rig.context.new_stream().unwrap());
+        let mut buffer = rig.filled(Options::plain(), 1);
         driver().hold_stream(rig.stream().cu_stream());
         rig.double(&mut buffer);
         let fence = rig.queue.fence().unwrap();
-        fence.hold_back_cuda_stream(&rig.memory, &own).unwrap();
-        let exported = own.record_event(None).unwrap();
+        let exported = fence.cuda_event(&rig.memory).unwrap();
         assert!((0..100).all(|_| !exported.is_complete()));
+        // A later export does not wait behind it.
+        let other = rig.memory.queue().unwrap().fence().unwrap();
+        other.cuda_event(&rig.memory).unwrap().synchronize().unwrap();
 
         driver().resume();
         exported.synchronize().unwrap();
         assert_eq!(rig.memory.reached(fence).try_now(), Ok(()));
-        assert_eq!(fence.hold_back_cuda_stream(&rig.memory, &own), Ok(()));
-        assert_eq!(fence.hold_back_cuda_stream(&Rig::new().memory, &own), Err(Error::OtherMemory));
+        assert!(fence.cuda_event(&rig.memory).unwrap().is_complete());
+        assert_eq!(fence.cuda_event(&Rig::new().memory).unwrap_err(), Error::OtherMemory);
     });
 }
 
@@ -125,7 +126,7 @@ fn an_event_becomes_a_fence() {
         let mut words = own.alloc_zeros::<u32>(LEN).unwrap();
         driver().hold_stream(own.cu_stream());
         launch(own.launch_builder(&rig.kernel).arg(&mut words));
-        let fence = rig.queue.follow_cuda_event(&own.record_event(None).unwrap()).unwrap();
+        let fence = rig.queue.cuda_follow(&own.record_event(None).unwrap()).unwrap();
         assert!((0..100).all(|_| rig.memory.reached(fence).try_now().is_err()));
         driver().resume();
         rig.memory.reached(fence).wait().unwrap();

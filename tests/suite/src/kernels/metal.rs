@@ -1,7 +1,7 @@
 //! The kernel in Metal Shading Language.
 
 use std::any::Any;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use hetmem::backend::{Fault, FaultKind, Place, QueueId};
@@ -74,7 +74,7 @@ impl Compiler {
     fn pipelines(&self) -> Result<&Pipelines> {
         let compile = |name| {
             let built = self.backend()?.compile(SOURCE, name);
-            built.map_err(|message| failed("compiling the kernel", message.leak()))
+            built.map_err(|error| failed("compiling the kernel", error.to_string().leak()))
         };
         let built = self.built.get_or_init(|| {
             Ok(Pipelines { between: compile("step_bytes")?, in_place: compile("step_in_place")? })
@@ -118,8 +118,8 @@ impl Launcher for Compiler {
             for start in (0..len).step_by(PIECE as usize) {
                 let len = PIECE.min(len - start);
                 for (index, &place) in places.iter().enumerate() {
-                    // SAFETY: the caller promises that the place is live.
-                    let buffer = unsafe { metal.buffer(place) };
+                    // SAFETY: the caller promises that the place is live, and its handle is a buffer.
+                    let buffer = unsafe { &*ptr::with_exposed_provenance(place.handle as usize) };
                     let offset = (place.offset / ALIGN * ALIGN + start) as usize;
                     // SAFETY: the kernel keeps to the bytes that the caller lends.
                     unsafe { pass.setBuffer_offset_atIndex(Some(buffer), offset, index) };

@@ -10,6 +10,7 @@ use hetmem::opencl::opencl3::command_queue::CommandQueue;
 use hetmem::opencl::opencl3::error_codes::{ClError, error_text};
 use hetmem::opencl::opencl3::kernel::Kernel;
 use hetmem::opencl::opencl3::program::Program;
+use hetmem::opencl::opencl3::types::cl_mem;
 use hetmem::{Error, Memory, Result};
 
 use super::Launcher;
@@ -54,10 +55,10 @@ impl Compiler {
         let cl = self.backend()?;
         let mut program = Program::create_from_source(cl.context(), SOURCE)
             .map_err(during("clCreateProgramWithSource"))?;
-        program.build(&[cl.device_id()], "").map_err(during("clBuildProgram"))?;
+        program.build(&[cl.info().device.id()], "").map_err(during("clBuildProgram"))?;
         let kernel = Kernel::create(&program, "step_bytes").map_err(during("clCreateKernel"))?;
         let largest = kernel
-            .get_work_group_size(cl.device_id())
+            .get_work_group_size(cl.info().device.id())
             .map_err(during("clGetKernelWorkGroupInfo"))?;
         let group = largest.clamp(1, GROUP);
         Ok(Mutex::new(Built { kernel, group }))
@@ -70,7 +71,8 @@ impl Launcher for Compiler {
         let built = self.built.get_or_init(|| self.build());
         let built = built.as_ref().map_err(|error| *error)?;
         let Built { kernel, group } = &*built.lock().unwrap_or_else(PoisonError::into_inner);
-        for (index, mem) in (0..).zip([cl.mem(to)?, cl.mem(from)?]) {
+        for (index, place) in (0..).zip([to, from]) {
+            let mem: cl_mem = ptr::with_exposed_provenance_mut(place.handle as usize);
             // SAFETY: the first two parameters are buffers.
             unsafe { kernel.set_arg(index, &mem) }.map_err(during("clSetKernelArg"))?;
         }

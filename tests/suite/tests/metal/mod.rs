@@ -8,7 +8,7 @@ use hetmem::metal::objc2::rc::autoreleasepool;
 use hetmem::metal::objc2_metal::{
     MTLCommandBuffer, MTLCommandQueue, MTLDevice, MTLResourceOptions, MTLSharedEvent,
 };
-use hetmem::metal::{self, Metal, QueueExt};
+use hetmem::metal::{Metal, MetalFenceExt, MetalQueueExt};
 use hetmem::{Buffer, Error, Flags, Foreign, Memory, Result, Selector};
 
 fn on_device(test: impl FnOnce(&Memory, &Metal) -> Result<()>) -> Result<()> {
@@ -24,7 +24,7 @@ fn shared_and_private_buffers_are_imported_and_untracked_ones_refused() -> Resul
             let object = backend.native_device().newBufferWithLength_options(4096, options);
             let object = object.unwrap();
             // SAFETY: Metal zeroed the buffer, and the import retains it.
-            unsafe { Buffer::<u8>::import(memory, metal::foreign(&object), (), None) }
+            unsafe { queue.mtl_import::<u8>(&object) }
         };
         for storage in
             [MTLResourceOptions::StorageModeShared, MTLResourceOptions::StorageModePrivate]
@@ -69,7 +69,7 @@ fn a_fence_follows_events_and_the_programs_own_command_buffers() -> Result<()> {
                 queue.mtl_follow(&gate, 1)?;
             }
             let fence = queue.fence()?;
-            let (event, value) = metal::event_of(memory, fence)?;
+            let (event, value) = fence.mtl_event(memory)?;
             std::thread::sleep(std::time::Duration::from_millis(100));
             let early = (memory.reached(fence).try_now(), event.signaledValue());
             gate.setSignaledValue(1);
@@ -105,7 +105,7 @@ fn an_encoding_that_fails_or_commits_leaves_the_queue_working() -> Result<()> {
             commands.commit();
             Ok(())
         });
-        assert!(matches!(committed, Err(Error::Backend(Fault { kind: FaultKind::Failed, .. }))));
+        assert!(matches!(committed, Err(Error::Backend(Fault { kind: FaultKind::Invalid, .. }))));
         queue.finish().wait()
     })
 }
