@@ -79,8 +79,8 @@ impl Wait for Spin {
 }
 
 /// Looks again after each of a series of delays, and gives up after a time. An `.await` has no
-/// limit but its executor's. The call that gives up says [`Timeout`](hetmem_core::backend::FaultKind::Timeout), and can
-/// be made again.
+/// limit but its executor's. The call that gives up reports a
+/// [timeout](hetmem_core::backend::FaultKind::Timeout), and can be made again.
 ///
 /// **Cost:** never blocks; making one takes constant time.
 #[derive(Debug)]
