@@ -86,6 +86,10 @@ mod manual {
     struct Firmware;
     #[doc = include_str!("../docs/reference/embedded.md")]
     struct Embedded;
+    #[doc = include_str!("../docs/jetson.md")]
+    struct Jetson;
+    #[doc = include_str!("../docs/testing-a-driver.md")]
+    struct TestingADriver;
     #[doc = include_str!("../docs/reference/cuda.md")]
     struct Cuda;
     #[doc = include_str!("../docs/reference/planning.md")]

@@ -144,7 +144,7 @@ fn the_host_half_of_an_import_is_aligned_for_its_elements() -> Result<()> {
         let sim = Sim::new(Profile::Discrete, seed);
         let memory = Memory::new(sim.clone());
         let _neighbour = memory.alloc_with::<u8>(1, Options::pinned())?;
-        let owner = sim.foreign_memory("device", 2048)?;
+        let owner = sim.foreign_memory(hetmem::Intent::DeviceOnly, 2048)?;
         let foreign = Foreign::device(Align::of::<Tile>().ceil(owner.address()).unwrap(), 1024);
         // SAFETY: the range lies within its owner, which nothing else uses.
         let tiles = unsafe { Buffer::<Tile>::import(&memory, foreign, owner, None) }?;

@@ -25,7 +25,10 @@ impl Engine {
     ) {
         let element = self.ring.at(self.position % LEN as u64 * 2);
         // SAFETY: the ring is open on the queue, and the host is not in it until this is drained.
-        unsafe { self.sim.launch_raw(self.queue, &[(element, 2, access)], kernel) }.unwrap();
+        unsafe {
+            self.sim.launch_raw(self.queue, &[(element.address.unwrap(), 2, access)], kernel)
+        }
+        .unwrap();
         self.sim.drain();
         self.position += 1;
     }

@@ -55,7 +55,7 @@ fn assert_wrong_without(step: Omit, profiles: &[Profile]) -> Result<()> {
 
 #[test]
 fn the_program_is_right_on_a_sound_simulator() -> Result<()> {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         for seed in 0..SEEDS {
             let sim = Sim::new(profile, seed);
             assert!(frames_are_right(&sim)?, "{profile} with seed {seed}");
@@ -87,10 +87,10 @@ fn a_missing_download_gives_wrong_bytes() -> Result<()> {
 
 #[test]
 fn a_missing_wait_gives_wrong_bytes() -> Result<()> {
-    assert_wrong_without(Omit::Wait, &Profile::ALL)
+    assert_wrong_without(Omit::Wait, &Vec::from_iter(Profile::all()))
 }
 
 #[test]
 fn a_missing_ordering_gives_wrong_bytes() -> Result<()> {
-    assert_wrong_without(Omit::Order, &Profile::ALL)
+    assert_wrong_without(Omit::Order, &Vec::from_iter(Profile::all()))
 }

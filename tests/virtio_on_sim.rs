@@ -119,7 +119,7 @@ impl SimDisk {
             };
             // SAFETY: all three slices are alive.
             let place = unsafe { shares.share(bytes, direction, &self.queue) }?;
-            chain.push((place, bytes.len() as u64, access));
+            chain.push((place.address.unwrap(), bytes.len() as u64, access));
         }
 
         let image = self.image.clone();
@@ -130,9 +130,9 @@ impl SimDisk {
         // SAFETY: each range is under a guard on this queue.
         unsafe { self.sim.launch_raw(self.queue.id(), &chain, device) }?;
 
-        for ((bytes, _), (place, ..)) in slices.into_iter().zip(chain) {
+        for ((bytes, _), (address, ..)) in slices.into_iter().zip(chain) {
             // SAFETY: they were shared there, and the only bounce that is written is the status.
-            unsafe { shares.unshare(place.address.unwrap(), bytes) }?;
+            unsafe { shares.unshare(address, bytes) }?;
         }
         Ok(status[0])
     }

@@ -5,7 +5,7 @@ use hetmem::{Buffer, Memory, Options};
 
 #[test]
 fn warm_allocation_and_drop_call_no_driver_and_allocate_nothing() {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let sim = Sim::new(profile, 0);
         let memory = Memory::new(sim.clone());
         let churn = |seed| {

@@ -1,4 +1,17 @@
 //! The CPU as a device: the default, which needs nothing installed.
+//!
+//! ```
+//! # mod hetmem { pub use {hetmem_backends::*, hetmem_core::*}; }
+//! use hetmem::Memory;
+//! use hetmem::cpu::{self, Cpu};
+//!
+//! let memory = Memory::new(Cpu::new());
+//! let queue = memory.queue()?;
+//! let mut answers = memory.alloc::<u32>(16)?;
+//! cpu::output(&mut answers.device_mut(.., &queue)?)?.fill(42);
+//! assert_eq!(answers.get(15)?, 42);
+//! # Ok::<(), hetmem::Error>(())
+//! ```
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -42,6 +55,8 @@ pub struct Cpu {
 
 impl Cpu {
     /// A device whose capacity is the machine's memory.
+    ///
+    /// **Cost:** may block the first time in a process, to ask the system how much that is.
     pub fn new() -> Self {
         Self { capacity: machine_memory() }
     }
@@ -92,7 +107,12 @@ unsafe impl Backend for Cpu {
     }
 }
 
-/// A guard's elements, for a kernel on the CPU to read. Fails for any other backend.
+/// A guard's elements, for a kernel on the CPU to read.
+///
+/// **Cost:** never blocks; constant time.
+///
+/// # Errors
+/// [`Error::OtherMemory`] if the guard is of any other backend.
 pub fn input<'a, T: Pod, H: Handle, const WRITES: bool>(
     guard: &'a DeviceGuard<'_, T, H, WRITES>,
 ) -> Result<&'a [T]> {
@@ -101,7 +121,12 @@ pub fn input<'a, T: Pod, H: Handle, const WRITES: bool>(
     Ok(unsafe { elements(guard)?.as_ref() })
 }
 
-/// A guard's elements, for a kernel on the CPU to write. Fails for any other backend.
+/// A guard's elements, for a kernel on the CPU to write.
+///
+/// **Cost:** never blocks; constant time.
+///
+/// # Errors
+/// [`Error::OtherMemory`] if the guard is of any other backend.
 pub fn output<'a, T: Pod, H: Handle>(guard: &'a mut DeviceMut<'_, T, H>) -> Result<&'a mut [T]> {
     // SAFETY: as for `input`, and both the guard's borrow and this one are unique.
     Ok(unsafe { elements(guard)?.as_mut() })

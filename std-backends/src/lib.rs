@@ -18,4 +18,4 @@ pub mod opencl;
 mod select;
 pub mod sim;
 
-pub use select::{Selector, UnknownBackend, open};
+pub use select::{ParseSelectorError, Selector, open};

@@ -18,14 +18,32 @@ use crate::opencl::OpenCl;
 use crate::sim::{Profile, Sim};
 
 /// A memory on the best device present among the enabled backends: Metal, then CUDA, then OpenCL,
-/// or else the CPU. It honours `HETMEM_TRACE`, as [`Selector::open`] does.
+/// or else the CPU. [`Memory::device`] says which it is, and a [`Selector`] insists on one.
 ///
-/// A Metal device that is present but does not open is an error.
+/// CUDA and OpenCL are passed over whatever keeps them from opening. It honours `HETMEM_TRACE`, as
+/// [`Selector::open`] does.
+///
+/// **Cost:** may block while each driver in turn is loaded and its device opened.
+///
+/// # Errors
+/// If a Metal device is present but does not open, or the trace's file cannot be created.
 pub fn open() -> Result<Memory> {
     Selector::Best.open(Config::new())
 }
 
 /// A backend by name, as a command line or a setting gives it.
+///
+/// Every name parses in every build, in either case. One whose feature is off fails to open.
+///
+/// ```
+/// # mod hetmem { pub use {hetmem_backends::*, hetmem_core::*}; }
+/// use hetmem::{Config, Selector};
+///
+/// let selector: Selector = "sim:jetson".parse()?;
+/// let memory = selector.open(Config::new().budget(1 << 30))?;
+/// assert_eq!(memory.device().name, "jetson");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Selector {
@@ -44,13 +62,15 @@ pub enum Selector {
     OpenCl,
     /// `opencl:mirrored`: the same, with two copies even where its memory is unified.
     OpenClMirrored,
-    /// `sim:PROFILE`: the simulator, with seed 0.
+    /// `sim:PROFILE`: the simulator, with seed 0. [`Memory::backend_as`] gives its [`Sim`].
     Sim(Profile),
 }
 
 impl Selector {
     /// Every selector that names one backend, whether or not it is enabled or present.
-    pub fn all() -> impl Iterator<Item = Self> {
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
         [
             Self::Metal,
             Self::MetalMirrored,
@@ -60,12 +80,18 @@ impl Selector {
             Self::Cpu,
         ]
         .into_iter()
-        .chain(Profile::ALL.map(Self::Sim))
+        .chain(Profile::all().map(Self::Sim))
     }
 
-    /// Opens a memory. A backend that is not enabled, or has no device, is an error.
+    /// Opens a memory.
     ///
     /// If the environment variable `HETMEM_TRACE` names a file, the memory records a trace there.
+    ///
+    /// **Cost:** may block while the driver is loaded, the device opened and that file created.
+    ///
+    /// # Errors
+    /// A fault of the kind [`Absent`](FaultKind::Absent) if the backend is not enabled or has no
+    /// device, and another if the device does not open or the file cannot be created.
     pub fn open(self, config: Config) -> Result<Memory> {
         self.connect(config).and_then(record::if_asked)
     }
@@ -139,26 +165,29 @@ impl fmt::Display for Selector {
 }
 
 impl FromStr for Selector {
-    type Err = UnknownBackend;
+    type Err = ParseSelectorError;
 
-    fn from_str(name: &str) -> Result<Self, UnknownBackend> {
+    fn from_str(name: &str) -> Result<Self, ParseSelectorError> {
         let named = |selector: &Self| selector.to_string().eq_ignore_ascii_case(name.trim());
-        Self::all().chain([Self::Best]).find(named).ok_or_else(|| UnknownBackend(name.to_owned()))
+        Self::all()
+            .chain([Self::Best])
+            .find(named)
+            .ok_or_else(|| ParseSelectorError(name.to_owned()))
     }
 }
 
-/// A name that is no [`Selector`]'s.
+/// A name that is no [`Selector`]'s. Its message lists those that are.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct UnknownBackend(String);
+pub struct ParseSelectorError(String);
 
-impl fmt::Display for UnknownBackend {
+impl fmt::Display for ParseSelectorError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "there is no backend {:?}; choose best", self.0)?;
         Selector::all().try_for_each(|selector| write!(f, ", {selector}"))
     }
 }
 
-impl std::error::Error for UnknownBackend {}
+impl std::error::Error for ParseSelectorError {}
 
 #[cfg(test)]
 mod tests {

@@ -75,7 +75,7 @@ fn when_both_sides_wrote_one_granule_moves_each_way() -> Result<()> {
 
 #[test]
 fn the_device_sees_a_write_through_a_slice() -> Result<()> {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let Rig { sim, memory } = &Rig::new(profile, 18);
         let queue = memory.queue()?;
         let (mut input, mut output) = (memory.alloc::<u32>(1000)?, memory.alloc::<u32>(1)?);
@@ -91,7 +91,7 @@ fn the_device_sees_a_write_through_a_slice() -> Result<()> {
 
 #[test]
 fn reading_one_frame_does_not_wait_for_the_next() -> Result<()> {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let Rig { sim, memory } = &Rig::with(Sim::new(profile, 7).lazy(), Config::new());
         let queue = memory.queue()?;
         let mut frames = [memory.alloc::<u8>(4096)?, memory.alloc::<u8>(4096)?];

@@ -9,7 +9,7 @@ use crate::{GIB, Rig, shortage};
 
 #[test]
 fn alignment_is_of_the_address_and_not_of_the_offset() -> Result<()> {
-    for (profile, seed) in Profile::ALL.into_iter().zip(9..) {
+    for (profile, seed) in Profile::all().zip(9..) {
         let Rig { memory, .. } =
             &Rig::with(Sim::new(profile, seed).with_align(Align::at_least(16)), Config::new());
         for placement in [Flags::POOLED, Flags::DEDICATED] {
@@ -28,7 +28,7 @@ fn alignment_is_of_the_address_and_not_of_the_offset() -> Result<()> {
 
 #[test]
 fn empty_buffers_and_views_work_without_the_driver() -> Result<()> {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let Rig { sim, memory } = &Rig::new(profile, 10);
         let queue = memory.queue()?;
         let calls = sim.counters().calls;
@@ -112,9 +112,9 @@ fn a_buffer_past_the_device_limit_is_too_large_and_growth_stays_below_it() -> Re
 
 #[test]
 fn one_dram_has_one_budget_and_the_drivers_free_figure_refuses_nothing() -> Result<()> {
-    let sim = Sim::new(Profile::Jetson, 14).with_capacity(32 << 30).with_reported_free(1 << 20);
+    let sim = Sim::new(Profile::Jetson, 14);
     let Rig { memory, .. } = &Rig::with_budget(sim, 8 * GIB);
-    assert_eq!(memory.driver_free_bytes(), Some(1 << 20));
+    assert_eq!(memory.driver_free_bytes(), Some(4 << 30));
     let on_device = memory.alloc_with::<u8>(5 * GIB, Options::device_only())?;
     let refused = shortage(memory.alloc_with::<u8>(5 * GIB, Options::pinned()), Cause::Budget);
     assert_eq!((refused.total, refused.used), (8 << 30, 5 << 30));

@@ -8,7 +8,7 @@ use crate::{GIB, KIB, MIB, Rig, shortage};
 #[test]
 fn a_block_freed_while_another_queue_reads_it_is_not_overwritten() -> Result<()> {
     for (profile, seed) in
-        Profile::ALL.into_iter().flat_map(|profile| (0..8).map(move |seed| (profile, seed)))
+        Profile::all().flat_map(|profile| (0..8).map(move |seed| (profile, seed)))
     {
         let config = Config::new().budget((MIB + KIB) as u64).region_size(KIB as u64);
         let Rig { sim, memory } = &Rig::with(Sim::new(profile, seed), config);

@@ -90,7 +90,7 @@ fn cancel_everywhere(setup: Setup, case: &Case, rng: &mut fastrand::Rng) -> Resu
 #[test]
 fn nothing_is_lost_or_leaked_at_any_wait() -> Result<()> {
     let mut rng = fastrand::Rng::with_seed(5);
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let mut two_halves = false;
         for setup in Setup::all(profile) {
             two_halves |= Scene::new(setup, 0, Sim::stepped)?.has_two_halves()?;

@@ -55,7 +55,7 @@ async fn until_a_task_waits(sim: &Sim) {
 #[test]
 fn every_operation_is_polled_once_for_each_wait() {
     on_each_runtime(|| async {
-        for setup in Profile::ALL.into_iter().flat_map(Setup::all).filter(|setup| setup.split) {
+        for setup in Profile::all().flat_map(Setup::all).filter(|setup| setup.split) {
             for case in CASES.iter().filter(|case| setup.suits(case)) {
                 let waits = Scene::new(setup, 0, Sim::stepped)?.complete(case)?;
                 let mut scene = Scene::new(setup, 0, Sim::lazy)?;
@@ -89,7 +89,7 @@ fn a_task_sleeps_for_as_long_as_the_device_is_busy() {
 #[test]
 fn a_timeout_or_an_abort_gives_up_only_the_wait() {
     on_each_runtime(|| async {
-        for profile in Profile::ALL {
+        for profile in Profile::all() {
             let (rig, Modelled { buffer, model }) = held(profile)?;
             let aborted = rig.buffer(Intent::Plain, 0..LEN, 2)?.buffer;
             let aborted = tokio::spawn(async move { aborted.synchronize().await });
@@ -123,7 +123,7 @@ fn losing_the_device_ends_the_wait_with_an_error() {
 #[test]
 fn tasks_share_a_memory_and_the_parts_of_a_buffer() {
     on_each_runtime(|| async {
-        for profile in Profile::ALL {
+        for profile in Profile::all() {
             let sim = Sim::new(profile, 3);
             let memory = Memory::new(sim.clone());
             let (mut rest, mut tasks) = (memory.alloc::<u8>(5 * LEN)?, Vec::new());

@@ -40,7 +40,7 @@ fn address(buffer: &Buffer<u8>) -> u64 {
 
 #[test]
 fn frame_after_frame_gets_the_same_places_and_fresh_zeros() -> Result<()> {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let (sim, memory) = open(profile, 1);
         let (queue, mut arena) = (memory.queue()?, Arena::new(&memory, &PLAN)?);
         let mut places = Vec::new();
@@ -162,7 +162,7 @@ fn a_full_table_of_buffers_is_emptied_of_pending_frees_and_then_named() -> Resul
 #[test]
 fn random_tables_never_let_buffers_meet() -> Result<()> {
     const N: usize = 10;
-    for (seed, profile) in (0..120).zip(Profile::ALL.into_iter().cycle()) {
+    for (seed, profile) in (0..120).zip(Profile::all().cycle()) {
         let mut rng = fastrand::Rng::with_seed(seed);
         let entries: [_; N] =
             array::from_fn(|_| Entry::new(256 * rng.u64(..12), 250 * rng.u64(..5)));

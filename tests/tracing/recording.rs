@@ -44,7 +44,7 @@ fn assert_tells_all(tape: &Tape, memory: &impl Handle) {
 
 #[test]
 fn the_trace_of_three_threads_has_an_order_that_happened_and_gives_the_statistics() {
-    for (seed, profile) in (0..).zip(Profile::ALL) {
+    for (seed, profile) in (0..).zip(Profile::all()) {
         let memory = Memory::with_config(Sim::new(profile, seed), Config::new().region_size(8192));
         let tape = Tape::of(&memory);
         let _live = thread::scope(|scope| {

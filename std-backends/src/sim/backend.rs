@@ -1,10 +1,8 @@
-//! The simulator's calls: the backend trait, kernel launches and sabotage.
+//! The simulator as a backend: each call checks its arguments, and does or submits its work.
 #![allow(unsafe_code)]
 
 use std::any::Any;
 use std::ptr::NonNull;
-use std::sync::atomic::{Ordering, fence};
-use std::sync::{Arc, mpsc};
 use std::task::Waker;
 
 use hetmem_core::backend::{
@@ -12,135 +10,11 @@ use hetmem_core::backend::{
     Peer, Place, QueueId, Rect,
 };
 
-use super::metal::Commands;
 use super::queues::Work;
 use super::region::Bytes;
-use super::run::Locked;
-use super::span::Span;
 use super::tasks::unlock_and_wake;
-use super::{Access, Counters, KernelArgs, Misuse, Omit, Profile, Rule, Sim};
+use super::{Access, Misuse, Omit, Profile, Rule, Sim};
 use crate::metal_rules;
-
-/// Picks the counter of one kind of call.
-type Tally = fn(&mut Counters) -> &mut u64;
-
-/// Kernels and sabotage.
-impl Sim {
-    /// Submits `kernel` to `queue`. It runs late, in queue order, on whichever thread next moves
-    /// the queue along.
-    ///
-    /// Each argument is a place, a length in bytes and an access; the place of an empty one is
-    /// ignored. The kernel works on copies of the device's bytes, so a launch costs as much as its
-    /// arguments are long. If it panics, that is a [`Rule::KernelPanicked`] and the queue goes on.
-    ///
-    /// # Errors
-    ///
-    /// If the queue is not open, an argument is not in a live region, or the device is lost.
-    ///
-    /// # Safety
-    ///
-    /// Until the kernel is complete, the host writes none of its arguments and touches none of
-    /// those that it writes.
-    pub unsafe fn launch_raw(
-        &self,
-        queue: QueueId,
-        args: &[(Place, u64, Access)],
-        kernel: impl FnOnce(&mut KernelArgs<'_>) + Send + 'static,
-    ) -> Result<(), Fault> {
-        let mut machine = self.stir(self.lock());
-        machine.faults.check_alive("kernel")?;
-        machine.check_queue("kernel", queue)?;
-        let resolve = |&(place, len, access): &(Place, u64, Access)| match len {
-            // No region has handle zero.
-            0 => Ok(Span::new(0, 0, len, access)),
-            _ => machine.span("kernel", place, len, access),
-        };
-        let args = args.iter().map(resolve).collect::<Result<_, _>>()?;
-        let kernel = Box::new(kernel);
-        machine.counters.kernels += 1;
-        machine.submit(queue, Work::Kernel { args, kernel });
-        Ok(())
-    }
-
-    /// From now on, silently leaves out every `step`: its calls succeed and are counted, but its
-    /// bytes are not. A test that still passes does not depend on that step.
-    ///
-    /// # Safety
-    ///
-    /// [`Omit::Wait`] and [`Omit::Order`] break the promise that work is complete when the backend
-    /// says so. With either, no slice of the device's memory may be live during any call on this
-    /// simulator, from any thread, or while a task awaits it. The other steps ask nothing of the caller.
-    pub unsafe fn omit(&self, step: Omit) {
-        self.lock().faults.omit(step);
-    }
-
-    fn count(&self, tally: Tally) -> Locked<'_> {
-        let mut machine = self.lock();
-        machine.counters.calls += 1;
-        *tally(&mut machine.counters) += 1;
-        machine
-    }
-
-    fn admit<'a>(&self, mut locked: Locked<'a>, call: &'static str) -> Result<Locked<'a>, Fault> {
-        let machine = &mut *locked;
-        let admitted = machine.faults.admit(call, &mut machine.rng);
-        let Err(fault) = admitted else { return Ok(locked) };
-        if machine.faults.lost {
-            self.0.changed.notify_all();
-            unlock_and_wake(locked);
-        }
-        Err(fault)
-    }
-
-    /// Begins a driver call: counts it, lets time pass, and fails it if that is due.
-    fn enter(&self, call: &'static str, tally: Tally) -> Result<Locked<'_>, Fault> {
-        self.admit(self.stir(self.count(tally)), call)
-    }
-
-    /// Discrete devices reach each other.
-    fn as_peer<'a>(&self, other: &'a dyn Backend) -> Option<&'a Self> {
-        let other = (other as &dyn Any).downcast_ref::<Self>()?;
-        let discrete = [self, other].iter().all(|sim| sim.profile() == Profile::Discrete);
-        (discrete && !Arc::ptr_eq(&self.0, &other.0)).then_some(other)
-    }
-
-    /// Runs `queue` up to a read of these bytes, which another device writes in its own time.
-    fn read_for_peer(&self, queue: QueueId, from: Place, len: u64) -> Result<Vec<u8>, Fault> {
-        const CALL: &str = "copy_from_peer";
-        let mut machine = self.lock();
-        machine.check_queue(CALL, queue)?;
-        let args = vec![machine.span(CALL, from, len, Access::Read)?];
-        let (sender, bytes) = mpsc::channel();
-        let read = move |args: &mut KernelArgs<'_>| _ = sender.send(args.input::<u8>(0).to_vec());
-        machine.submit(queue, Work::Kernel { args, kernel: Box::new(read) });
-        let goal = Mark::new(queue, machine.queues[queue].submitted);
-        unlock_and_wake(self.finish(machine, goal, self.0.settings.patience).0);
-        let stopped = Fault::new(FaultKind::Failed, CALL).because("the peer is held or lost", 0);
-        bytes.try_recv().map_err(|_| stopped)
-    }
-
-    /// Submits `work`, or on Metal the commands that `encode` makes of it.
-    fn transfer(
-        &self,
-        mut machine: Locked<'_>,
-        queue: QueueId,
-        work: Work,
-        encode: impl FnOnce(&mut Commands<'_>) -> Result<(), Fault>,
-    ) -> Result<(), Fault> {
-        if self.profile().is_metal() {
-            return machine.submit_to_metal(queue, encode);
-        }
-        machine.submit(queue, work);
-        Ok(())
-    }
-
-    fn check_engine(&self, call: &'static str) -> Result<(), Fault> {
-        match self.0.settings.fill_pattern {
-            0 => Err(Fault::unsupported(call)),
-            _ => Ok(()),
-        }
-    }
-}
 
 // SAFETY: the settings and heaps never change. Each region is an import, or a mapping of its own,
 // initialised, and unmapped only by `release` or with the last clone; its host view is touched only
@@ -161,7 +35,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn allocate(&self, index: u8, size: u64) -> Result<Place, Fault> {
-        let mut machine = self.stir(self.count(|counters| &mut counters.allocations));
+        let mut machine = self.stir(self.count(|counters| counters.allocations += 1));
         machine.counters.largest_request = machine.counters.largest_request.max(size);
         let mut machine = self.admit(machine, "allocate")?;
         let mut refuse = |rule| {
@@ -184,7 +58,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn release(&self, region: Place, size: u64) {
-        let mut machine = self.stir(self.count(|counters| &mut counters.releases));
+        let mut machine = self.stir(self.count(|counters| counters.releases += 1));
         let Ok(span) = machine.whole("release", region, size) else {
             return;
         };
@@ -200,7 +74,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn import(&self, foreign: &Foreign) -> Result<Place, Fault> {
-        let mut machine = self.enter("import", |counters| &mut counters.imports)?;
+        let mut machine = self.enter("import", |counters| counters.imports += 1)?;
         let place = match (foreign.address, foreign.host) {
             (Some(address), _) => machine.import_at(address, foreign.len),
             (None, Some(host)) if self.0.settings.wraps(host, foreign.len) => {
@@ -217,19 +91,19 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn release_import(&self, region: Place, size: u64) {
-        self.stir(self.count(|counters| &mut counters.import_releases))
-            .release_import(region, size);
+        self.stir(self.count(|_| ())).release_import(region, size);
     }
 
     fn free_bytes(&self) -> Option<u64> {
-        let machine = self.stir(self.count(|counters| &mut counters.free_queries));
+        let machine = self.stir(self.count(|_| ()));
         let settings = &self.0.settings;
         let free = settings.capacity - machine.used(Budget::Device);
-        Some(settings.reported_free.unwrap_or(free))
+        // A Jetson's driver can understate it.
+        Some(if settings.profile == Profile::Jetson { free / 2 } else { free })
     }
 
     unsafe fn copy(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<(), Fault> {
-        let mut machine = self.enter("copy", |counters| &mut counters.copies)?;
+        let mut machine = self.enter("copy", |counters| counters.copies += 1)?;
         self.check_engine("copy")?;
         machine.check_queue("copy", queue)?;
         let ends = machine.ends("copy", (to, len), (from, len))?;
@@ -248,7 +122,7 @@ unsafe impl Backend for Sim {
         rect: &Rect,
     ) -> Result<(), Fault> {
         const CALL: &str = "copy_rect";
-        let mut machine = self.enter(CALL, |counters| &mut counters.rect_copies)?;
+        let mut machine = self.enter(CALL, |counters| counters.rect_copies += 1)?;
         self.check_engine(CALL)?;
         machine.check_queue(CALL, queue)?;
         let ends = machine.rect_ends(to, from, rect)?;
@@ -260,11 +134,11 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn copy_from_slice(&self, to: Place, from: &[u8]) -> Result<(), Fault> {
-        self.enter("copy_from_slice", |counters| &mut counters.copies)?.upload(to, from)
+        self.enter("copy_from_slice", |counters| counters.copies += 1)?.upload(to, from)
     }
 
     unsafe fn copy_to_slice(&self, to: &mut [u8], from: Place) -> Result<(), Fault> {
-        self.enter("copy_to_slice", |counters| &mut counters.copies)?.download(to, from)
+        self.enter("copy_to_slice", |counters| counters.copies += 1)?.download(to, from)
     }
 
     fn reaches(&self, peer: &dyn Backend) -> bool {
@@ -278,20 +152,7 @@ unsafe impl Backend for Sim {
         from: Peer<'_>,
         len: u64,
     ) -> Result<(), Fault> {
-        const CALL: &str = "copy_from_peer";
-        let mut machine = self.enter(CALL, |counters| &mut counters.peer_copies)?;
-        let peer = self.as_peer(from.backend).ok_or(Fault::unsupported(CALL))?;
-        machine.check_queue(CALL, queue)?;
-        let args = vec![machine.span(CALL, to, len, Access::Write)?];
-        // Two devices are never locked at once.
-        drop(machine);
-        let bytes = peer.read_for_peer(from.queue, from.place, len)?;
-
-        let mut machine = self.lock();
-        machine.counters.bytes_from_peers += len;
-        let write = move |args: &mut KernelArgs<'_>| args.output(0).copy_from_slice(&bytes);
-        machine.submit(queue, Work::Kernel { args, kernel: Box::new(write) });
-        Ok(())
+        self.fetch_from_peer(queue, to, from, len)
     }
 
     unsafe fn fill(
@@ -301,14 +162,14 @@ unsafe impl Backend for Sim {
         len: u64,
         pattern: &[u8],
     ) -> Result<(), Fault> {
-        let mut machine = self.enter("fill", |counters| &mut counters.fills)?;
+        let mut machine = self.enter("fill", |counters| counters.fills += 1)?;
         self.check_engine("fill")?;
         machine.check_queue("fill", queue)?;
         let edges = len | to.offset | to.address.unwrap_or(0);
         let span = machine.span("fill", to, len, Access::Write)?;
         let (width, limit) = (pattern.len() as u64, self.0.settings.fill_pattern);
         if !width.is_power_of_two() || width > u64::from(limit) || !edges.is_multiple_of(width) {
-            let misuse = Misuse::new(Rule::Misaligned, "fill").at(span.region, span.range());
+            let misuse = Misuse::new(Rule::Misaligned, "fill").at(&span, span.range());
             let detail = format!("a pattern of {width} B, where the limit is {limit}");
             return Err(machine.misuses.refuse(misuse.because(detail)));
         }
@@ -317,13 +178,8 @@ unsafe impl Backend for Sim {
         self.transfer(machine, queue, work, |out| metal_rules::fill(out, to, len, pattern))
     }
 
-    fn barrier(&self) {
-        self.lock().counters.barriers += 1;
-        fence(Ordering::SeqCst);
-    }
-
     unsafe fn clean(&self, at: Place, len: u64) -> Result<(), Fault> {
-        let machine = &mut *self.enter("clean", |counters| &mut counters.cleans)?;
+        let machine = &mut *self.enter("clean", |counters| counters.cleans += 1)?;
         let span = machine.lines("clean", at, len)?;
         if !machine.faults.omits(Omit::Clean)
             && let Some(region) = machine.regions.get_mut(&span.region)
@@ -336,7 +192,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn invalidate(&self, at: Place, len: u64) -> Result<(), Fault> {
-        let machine = &mut *self.enter("invalidate", |counters| &mut counters.invalidations)?;
+        let machine = &mut *self.enter("invalidate", |counters| counters.invalidations += 1)?;
         let span = machine.lines("invalidate", at, len)?;
         machine.expect_finished("invalidate", &span);
         if !machine.faults.omits(Omit::Invalidate)
@@ -350,7 +206,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn hand_over(&self, queue: QueueId, region: Place, size: u64) -> Result<(), Fault> {
-        let machine = &mut *self.enter("hand_over", |counters| &mut counters.hand_overs)?;
+        let machine = &mut *self.enter("hand_over", |counters| counters.hand_overs += 1)?;
         machine.check_queue("hand_over", queue)?;
         let span = machine.whole("hand_over", region, size)?;
         let region = machine.regions.get_mut(&span.region);
@@ -367,7 +223,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn take_back(&self, region: Place, size: u64) -> Result<NonNull<u8>, Fault> {
-        let machine = &mut *self.enter("take_back", |counters| &mut counters.take_backs)?;
+        let machine = &mut *self.enter("take_back", |_| ())?;
         let span = machine.whole("take_back", region, size)?;
         machine.expect_finished("take_back", &span);
         let region = machine.regions.get_mut(&span.region);
@@ -388,7 +244,7 @@ unsafe impl Backend for Sim {
         len: u64,
         to: Destination,
     ) -> Result<(), Fault> {
-        let mut machine = self.enter("migrate", |counters| &mut counters.migrations)?;
+        let mut machine = self.enter("migrate", |counters| counters.migrations += 1)?;
         machine.check_queue("migrate", queue)?;
         let span = machine.migrating("migrate", self.heaps(), at, len)?;
         match to {
@@ -401,7 +257,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn advise(&self, at: Place, len: u64, change: AdviceChange) -> Result<(), Fault> {
-        let mut machine = self.enter("advise", |counters| &mut counters.advisories)?;
+        let mut machine = self.enter("advise", |_| ())?;
         let span = machine.migrating("advise", self.heaps(), at, len)?;
         if let Some(region) = machine.regions.get_mut(&span.region) {
             region.advice.change(span.range(), change)?;
@@ -410,7 +266,7 @@ unsafe impl Backend for Sim {
     }
 
     unsafe fn open_queue(&self, id: QueueId, native: Option<&dyn Any>) -> Result<(), Fault> {
-        let mut machine = self.enter("open_queue", |counters| &mut counters.queues_opened)?;
+        let mut machine = self.enter("open_queue", |_| ())?;
         if native.is_some() {
             return Err(Fault::unsupported("adopting a queue"));
         }
@@ -425,13 +281,13 @@ unsafe impl Backend for Sim {
     }
 
     fn record(&self, queue: QueueId) -> Result<u64, Fault> {
-        let mut machine = self.enter("record", |counters| &mut counters.records)?;
+        let mut machine = self.enter("record", |counters| counters.records += 1)?;
         machine.check_queue("record", queue)?;
         Ok(machine.queues.push(queue, Work::Mark))
     }
 
     fn completed(&self, queue: QueueId) -> Result<u64, Fault> {
-        let mut machine = self.enter("completed", |counters| &mut counters.polls)?;
+        let mut machine = self.enter("completed", |counters| counters.polls += 1)?;
         machine.check_queue("completed", queue)?;
         let mut machine = self.nudge(machine, queue);
         let value = machine.queues[queue].finished_mark;
@@ -441,7 +297,7 @@ unsafe impl Backend for Sim {
     }
 
     fn wait(&self, mark: Mark) -> Result<(), Fault> {
-        let mut machine = self.admit(self.count(|counters| &mut counters.waits), "wait")?;
+        let mut machine = self.admit(self.count(|counters| counters.waits += 1), "wait")?;
         machine.check_mark("wait", mark)?;
         if machine.faults.omits(Omit::Wait) {
             return Ok(());
@@ -460,7 +316,7 @@ unsafe impl Backend for Sim {
 
     fn wake_after(&self, mark: Mark, waker: &Waker) -> Result<(), Fault> {
         let kept = waker.clone();
-        let entered = self.enter("wake_after", |counters| &mut counters.wake_requests);
+        let entered = self.enter("wake_after", |_| ());
         let mut machine = entered.inspect_err(|_| waker.wake_by_ref())?;
         machine.check_mark("wake_after", mark)?;
         self.sleep(machine, mark, kept);
@@ -468,7 +324,7 @@ unsafe impl Backend for Sim {
     }
 
     fn order(&self, queue: QueueId, after: Mark) -> Result<(), Fault> {
-        let mut machine = self.enter("order", |counters| &mut counters.orders)?;
+        let mut machine = self.enter("order", |_| ())?;
         if !self.0.settings.orders {
             return Err(Fault::unsupported("ordering queues"));
         }

@@ -1,12 +1,39 @@
 //! The checks and counts of plain and rectangular copies, and the copies of a caller's slice.
 
 use hetmem_core::Sharing;
-use hetmem_core::backend::{Fault, Heap, Pitch, Place, Rect};
+use hetmem_core::backend::{Fault, Heap, Pitch, Place, QueueId, Rect};
 
 use super::machine::Machine;
+use super::metal::Commands;
+use super::queues::Work;
 use super::region::Bytes;
+use super::run::Locked;
 use super::span::Span;
-use super::{Access, Misuse, Omit, Rule};
+use super::{Access, Misuse, Omit, Rule, Sim};
+
+impl Sim {
+    /// Submits `work`, or on Metal the commands that `encode` makes of it.
+    pub(super) fn transfer(
+        &self,
+        mut machine: Locked<'_>,
+        queue: QueueId,
+        work: Work,
+        encode: impl FnOnce(&mut Commands<'_>) -> Result<(), Fault>,
+    ) -> Result<(), Fault> {
+        if self.profile().is_metal() {
+            return machine.submit_to_metal(queue, encode);
+        }
+        machine.submit(queue, work);
+        Ok(())
+    }
+
+    pub(super) fn check_engine(&self, call: &'static str) -> Result<(), Fault> {
+        match self.0.settings.fill_pattern {
+            0 => Err(Fault::unsupported(call)),
+            _ => Ok(()),
+        }
+    }
+}
 
 impl Machine {
     /// Checks that the target and the source, each with its length, are live and apart.
@@ -21,7 +48,7 @@ impl Machine {
         match to.conflict(&from) {
             None => Ok([to, from]),
             Some(range) => {
-                Err(self.misuses.refuse(Misuse::new(Rule::Overlap, call).at(to.region, range)))
+                Err(self.misuses.refuse(Misuse::new(Rule::Overlap, call).at(&to, range)))
             }
         }
     }

@@ -3,18 +3,20 @@
 
 use std::ptr::NonNull;
 
-use hetmem_core::Sharing;
 use hetmem_core::backend::{Backend, Fault, FaultKind, Foreign, Heap, Place};
+use hetmem_core::{Intent, Result, Sharing};
 
 use super::machine::Machine;
 use super::pages::Pages;
 use super::region::{Bytes, Region};
 use super::{Access, Misuse, Rule, Sim};
 
-/// Memory of a simulated device that no [`Memory`](hetmem_core::Memory) knows of, as another
-/// library would allocate it. It can be the owner of its own import.
+/// Memory of a simulated device that no [`Memory`](hetmem_core::Memory) knows of, as a camera or
+/// another library would allocate it. It can be the owner of its own import.
 ///
 /// Dropping it releases it, and is a [`Misuse`] if work on it is not known to be complete.
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Debug)]
 pub struct ForeignMemory {
     sim: Sim,
@@ -24,14 +26,9 @@ pub struct ForeignMemory {
 }
 
 impl ForeignMemory {
-    /// Its device address.
+    /// Its device address, for [`Sim::launch_raw`].
     pub fn address(&self) -> u64 {
         self.address
-    }
-
-    /// Its first byte, for [`Sim::launch_raw`].
-    pub fn place(&self) -> Place {
-        self.sim.lock().regions[&self.handle].place(self.handle)
     }
 
     /// All of it, for [`Buffer::import`](hetmem_core::Buffer::import).
@@ -42,28 +39,41 @@ impl ForeignMemory {
 
 impl Drop for ForeignMemory {
     fn drop(&mut self) {
+        let place = self.sim.lock().regions[&self.handle].place(self.handle);
         // SAFETY: this owns the region, and whoever imported it or launched work on it promised
         // to keep this alive for that.
-        unsafe { self.sim.release(self.place(), self.len) };
+        unsafe { self.sim.release(place, self.len) };
     }
 }
 
+/// # Another library's memory
 impl Sim {
-    /// Allocates `len` bytes of junk from the heap of this name, behind every memory's back.
-    pub fn foreign_memory(&self, heap: &str, len: u64) -> Result<ForeignMemory, Fault> {
-        let index = self.heaps().iter().position(|known| known.name == heap);
-        let index = index.ok_or(Fault::unsupported("a heap of that name"))?;
+    /// Allocates `len` bytes of junk behind every memory's back, from the first heap that serves
+    /// `intent`. None of its cache lines is dirty, so the device may write it at once.
+    ///
+    /// **Cost:** may block while the system maps the memory. It counts as a driver call, and behind
+    /// a cache its time grows with `len`.
+    ///
+    /// # Errors
+    /// If `len` is zero, the device has no room, or a failure is injected.
+    pub fn foreign_memory(&self, intent: Intent, len: u64) -> Result<ForeignMemory> {
+        let index = self.heaps().iter().position(|heap| heap.serves(intent));
+        let index = index.ok_or(Fault::unsupported("memory of that intent"))?;
         // SAFETY: no simulated heap is fixed, and a bad size is refused.
         let Place { handle, .. } = unsafe { self.allocate(index as u8, len) }?;
-        let address = self.lock().regions[&handle].address;
-        Ok(ForeignMemory { sim: self.clone(), handle, len, address })
+        let mut machine = self.lock();
+        let region = machine.regions.get_mut(&handle).expect("only its owner releases a region");
+        if let Bytes::Maintained(cached) = &mut region.bytes {
+            cached.clean(0..len as usize);
+        }
+        Ok(ForeignMemory { sim: self.clone(), handle, len, address: region.address })
     }
 }
 
 impl Machine {
     /// Part of a region that the device already has.
     pub fn import_at(&mut self, address: u64, len: u64) -> Result<Place, Fault> {
-        let place = self.resolve("import", address)?;
+        let place = self.resolve("import", address, len)?;
         self.span("import", place, len, Access::Read)?;
         match self.regions[&place.handle].bytes {
             Bytes::Exclusive(_) => Err(Fault::unsupported("importing exclusive memory")),

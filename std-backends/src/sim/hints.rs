@@ -49,7 +49,7 @@ impl Machine {
         len: u64,
     ) -> Result<Span, Fault> {
         let place = match (place.handle, place.address) {
-            (0, Some(address)) => self.resolve(call, address)?,
+            (0, Some(address)) => self.resolve(call, address, len)?,
             _ => place,
         };
         let span = self.span(call, place, len, Access::Read)?;
@@ -60,8 +60,11 @@ impl Machine {
     }
 }
 
+/// # Advice
 impl Sim {
     /// The advice on the byte at a device address, oldest first. This does not count as a call.
+    ///
+    /// **Cost:** never blocks; time grows with the regions, and the advice on this one.
     pub fn advice_at(&self, address: u64) -> Vec<Advice> {
         let machine = self.lock();
         let Some(place) = machine.find(address) else {

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 
 /// What a kernel does with an argument.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Access {
     /// It only reads.
     Read,
@@ -21,6 +22,8 @@ pub(super) type Kernel = Box<dyn FnOnce(&mut KernelArgs<'_>) + Send>;
 ///
 /// The slices do not borrow from this value, so any number can be held at once. They are aligned
 /// for any type up to 4096 B, wherever the argument lies in its region.
+///
+/// **Cost:** never blocks; every method takes constant time.
 ///
 /// ```
 /// # use hetmem_backends::sim::KernelArgs;
@@ -64,7 +67,7 @@ impl<'a> KernelArgs<'a> {
     ///
     /// # Panics
     ///
-    /// If there is no such argument, it was not launched with [`Access::Write`], it was asked for
+    /// If there is no such argument, it is read-only, it was asked for
     /// before, or it is no whole number of `T`.
     #[track_caller]
     pub fn output<T: Pod>(&mut self, index: usize) -> &'a mut [T] {

@@ -6,13 +6,14 @@ use fastrand::Rng;
 use hetmem_core::Align;
 use hetmem_core::backend::{Budget, Fault, Heap, Mark, Place, QueueId};
 
+use super::counters::Counters;
 use super::faults::Faults;
 use super::hints::Advised;
 use super::kernel::Access;
+use super::misuse::{Log, Misuse, Rule};
 use super::pages::Start;
 use super::queues::{Queues, Work};
 use super::region::{Bytes, Region};
-use super::report::{Counters, Log, Misuse, Rule};
 use super::span::Span;
 use super::tasks::Sleeper;
 
@@ -68,7 +69,6 @@ impl Machine {
         let counters = &mut self.counters;
         counters.live_regions += 1;
         counters.live_bytes += size;
-        counters.peak_regions = counters.peak_regions.max(counters.live_regions);
         counters.peak_bytes = counters.peak_bytes.max(counters.live_bytes);
         Some(place)
     }
@@ -101,11 +101,11 @@ impl Machine {
         })
     }
 
-    /// As [`find`](Self::find), for a call that fails if there is none.
-    pub fn resolve(&mut self, call: &'static str, address: u64) -> Result<Place, Fault> {
+    /// As [`find`](Self::find), for a call on `len` bytes that fails if there is none.
+    pub fn resolve(&mut self, call: &'static str, address: u64, len: u64) -> Result<Place, Fault> {
         self.find(address).ok_or_else(|| {
-            let misuse = Misuse::new(Rule::DeadRegion, call).because(format!("at {address:#x}"));
-            self.misuses.refuse(misuse)
+            let addresses = address..address.saturating_add(len);
+            self.misuses.refuse(Misuse { addresses, ..Misuse::new(Rule::DeadRegion, call) })
         })
     }
 
@@ -119,7 +119,7 @@ impl Machine {
 
     /// Reports a call on `span` that cannot go ahead, and returns its error.
     pub fn refuse(&mut self, rule: Rule, call: &'static str, span: &Span) -> Fault {
-        let misuse = Misuse::new(rule, call).at(span.region, span.range());
+        let misuse = Misuse::new(rule, call).at(span, span.range());
         self.misuses.refuse(misuse)
     }
 
@@ -131,7 +131,7 @@ impl Machine {
         len: u64,
         access: Access,
     ) -> Result<Span, Fault> {
-        let span = Span::new(place.handle, place.offset, len, access);
+        let span = Span::new(place, len, access);
         let broken = match self.regions.get(&place.handle) {
             None => Rule::DeadRegion,
             Some(region) if region.heap != place.heap => Rule::WrongHeap,
@@ -191,7 +191,7 @@ impl Machine {
     /// Reports work that conflicts with the host's use of `span` and was not seen to complete.
     pub fn expect_finished(&mut self, call: &'static str, span: &Span) {
         if let Some(work) = self.queues.unfinished(span) {
-            let misuse = Misuse::new(Rule::Unfinished, call).at(span.region, work.range);
+            let misuse = Misuse::new(Rule::Unfinished, call).at(span, work.range);
             self.misuses.report(misuse.because(work.culprit));
         }
     }
@@ -209,7 +209,7 @@ impl Machine {
             _ => None,
         };
         if let Some((rule, range)) = found {
-            let misuse = Misuse::new(rule, call).at(span.region, range);
+            let misuse = Misuse::new(rule, call).at(span, range);
             self.misuses.report(misuse);
         }
     }
@@ -220,7 +220,7 @@ impl Machine {
             self.expect_ready(work.name(), &span);
             if let Some(race) = self.queues.race(queue, &span) {
                 let detail = format!("queue {} against {}", queue.index(), race.culprit);
-                let misuse = Misuse::new(Rule::Race, work.name()).at(span.region, race.range);
+                let misuse = Misuse::new(Rule::Race, work.name()).at(&span, race.range);
                 self.misuses.report(misuse.because(detail));
             }
         }

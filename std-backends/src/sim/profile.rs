@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::ptr::NonNull;
-use std::str::FromStr;
 use std::time::Duration;
 
 use hetmem_core::backend::{Budget, Heap};
@@ -14,6 +13,8 @@ use crate::metal_rules::{self, Limits};
 pub(super) const METAL_PAGE: Align = Align::at_least(16 << 10);
 
 /// A kind of device. Each serves every [`Intent`], from the heaps listed here in order.
+///
+/// It prints as its name in a [`Selector`](crate::Selector), such as `metal-discrete`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Profile {
@@ -22,10 +23,10 @@ pub enum Profile {
     Discrete,
     /// A device that snoops the CPU's caches: `shared` (coherent). Aligned to 64 B.
     Coherent,
-    /// A DMA engine that does not: `cached` (maintained). Lines of 32 B.
+    /// A DMA engine that does not snoop them: `cached` (maintained). Lines of 32 B.
     Noncoherent,
     /// A GPU on shared DRAM, with one budget: `pinned` (coherent), `device` (mirrored) and
-    /// `managed` (exclusive). Aligned to 256 B.
+    /// `managed` (exclusive). Aligned to 256 B. Its driver calls only half of the free memory free.
     Jetson,
     /// Metal on unified memory: `shared` (coherent), `private` (mirrored) and `write-combined`
     /// (coherent). Aligned to 256 B, with pages of 16 KiB and no region above 4 GiB.
@@ -36,15 +37,13 @@ pub enum Profile {
 }
 
 impl Profile {
-    /// Every profile.
-    pub const ALL: [Self; 6] = [
-        Self::Discrete,
-        Self::Coherent,
-        Self::Noncoherent,
-        Self::Jetson,
-        Self::Metal,
-        Self::MetalDiscrete,
-    ];
+    /// Every profile. Later versions may have more.
+    ///
+    /// **Cost:** never blocks; constant time.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        use Profile::*;
+        [Discrete, Coherent, Noncoherent, Jetson, Metal, MetalDiscrete].into_iter()
+    }
 
     pub(super) const fn name(self) -> &'static str {
         match self {
@@ -72,30 +71,6 @@ impl fmt::Display for Profile {
     }
 }
 
-impl FromStr for Profile {
-    type Err = UnknownProfile;
-
-    fn from_str(name: &str) -> Result<Self, UnknownProfile> {
-        Self::ALL
-            .into_iter()
-            .find(|profile| profile.name().eq_ignore_ascii_case(name))
-            .ok_or_else(|| UnknownProfile(name.to_owned()))
-    }
-}
-
-/// A name that is no [`Profile`]'s.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct UnknownProfile(String);
-
-impl fmt::Display for UnknownProfile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let known = Profile::ALL.map(Profile::name).join(", ");
-        write!(f, "unknown simulator profile `{}`: use one of {known}", self.0)
-    }
-}
-
-impl std::error::Error for UnknownProfile {}
-
 /// Everything about a device that is fixed for its life.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Settings {
@@ -110,7 +85,6 @@ pub(super) struct Settings {
     pub fill_pattern: u32,
     pub orders: bool,
     pub imports: bool,
-    pub reported_free: Option<u64>,
     pub patience: Duration,
     pub lazy: bool,
     pub stepped: bool,
@@ -135,7 +109,6 @@ impl Settings {
             fill_pattern: if profile.is_metal() { metal_rules::LONGEST_PATTERN } else { 4 },
             orders: true,
             imports: true,
-            reported_free: None,
             patience: Duration::from_secs(1),
             lazy: false,
             stepped: false,

@@ -9,9 +9,9 @@ use hetmem_core::backend::{Mark, QueueId};
 use super::Sim;
 use super::kernel::{self, Access, Kernel, Scratch};
 use super::machine::Machine;
+use super::misuse::{Misuse, Rule};
 use super::pages::pieces;
 use super::queues::{Stall, Work};
-use super::report::{Misuse, Rule};
 use super::span::Span;
 use super::tasks::unlock_and_wake;
 

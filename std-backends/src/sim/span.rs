@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use hetmem_core::backend::{Pitch, Rect};
+use hetmem_core::backend::{Pitch, Place, Rect};
 
 use super::kernel::Access;
 
@@ -10,6 +10,8 @@ use super::kernel::Access;
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     pub region: u64,
+    /// The device address of the region.
+    pub base: u64,
     pub offset: u64,
     pub len: u64,
     pub access: Access,
@@ -18,8 +20,9 @@ pub(super) struct Span {
 }
 
 impl Span {
-    pub fn new(region: u64, offset: u64, len: u64, access: Access) -> Self {
-        Self { region, offset, len, access, grid: None }
+    pub fn new(place: Place, len: u64, access: Access) -> Self {
+        let base = place.address.unwrap_or(0).saturating_sub(place.offset);
+        Self { region: place.handle, base, offset: place.offset, len, access, grid: None }
     }
 
     /// Narrows the extent of `rect`, laid out with `pitch`, to its rows.
@@ -37,10 +40,14 @@ impl Span {
 
     /// The parts that have no gaps, in ascending order.
     pub fn rows(&self) -> impl Iterator<Item = Self> + use<> {
-        let Self { region, offset, access, .. } = *self;
+        let whole = Self { grid: None, ..*self };
         let rows = self.grid.into_iter().flat_map(move |(rect, pitch)| {
             let starts = rect.with_pitches(pitch, rect.from).row_offsets();
-            starts.map(move |(start, _)| Self::new(region, offset + start, rect.width, access))
+            starts.map(move |(start, _)| Self {
+                offset: whole.offset + start,
+                len: rect.width,
+                ..whole
+            })
         });
         rows.chain(self.grid.is_none().then_some(*self))
     }

@@ -17,16 +17,19 @@ pub(super) struct Sleeper {
     waker: Waker,
 }
 
-/// Stepping by hand.
+/// # Stepping tasks by hand
 impl Sim {
     /// Runs what the longest-waiting task needs and no more, and wakes it. Tasks behind a held
     /// queue are passed over. Returns `false` if no task could be served.
     ///
+    /// **Cost:** may block for a kernel that another thread is running; runs the rest on this one.
+    ///
     /// ```
+    /// # mod hetmem { pub use {hetmem_backends::*, hetmem_core::*}; }
     /// use std::task::{Context, Waker};
     ///
-    /// use hetmem_backends::sim::{Profile, Sim};
-    /// use hetmem_core::Memory;
+    /// use hetmem::Memory;
+    /// use hetmem::sim::{Profile, Sim};
     ///
     /// let sim = Sim::new(Profile::Discrete, 7).stepped();
     /// let memory = Memory::new(sim.clone());
@@ -40,7 +43,7 @@ impl Sim {
     ///     assert_eq!(sim.waiting_tasks(), 1);
     ///     assert!(sim.step());
     /// }
-    /// # Ok::<(), hetmem_core::Error>(())
+    /// # Ok::<(), hetmem::Error>(())
     /// ```
     pub fn step(&self) -> bool {
         let mut machine = self.lock();

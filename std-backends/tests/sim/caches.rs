@@ -50,7 +50,8 @@ fn a_dirty_line_is_named_and_can_land_on_the_devices_data() {
         fill(sim, A, place, 512, 0x22);
         sync(sim, A);
         invalidate(sim, place, 512);
-        let expected = "fill at bytes 64..96 of region 1: dirty cache lines were not cleaned";
+        let [start, end] = [64, 96].map(|offset| place.address.unwrap() + offset);
+        let expected = format!("fill at {start:#x}..{end:#x}: dirty cache lines were not cleaned");
         assert_eq!(sim.misuses()[0].to_string(), expected);
         peek(place.at(70), 8) == [0x11; 8]
     });
@@ -96,7 +97,7 @@ fn invalidating_is_legal_over_dirty_lines_but_not_under_a_write() {
     assert_eq!(sim.misuses(), []);
     invalidate(&sim, place.at(32), 64);
     assert_eq!(rules(&sim), [Rule::Unfinished]);
-    assert_eq!(sim.misuses()[0].range, 32..64);
+    assert_eq!(misused(&sim, place), 32..64);
 }
 
 #[test]

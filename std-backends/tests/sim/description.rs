@@ -1,20 +1,26 @@
 //! Profiles, settings, fresh memory and counters.
 
+use hetmem_backends::Selector;
+use hetmem_core::Config;
+use hetmem_core::backend::Device;
+
 use super::*;
 
 #[test]
-fn profiles_parse_their_names() {
-    for profile in Profile::ALL {
-        assert_eq!(profile.to_string().parse(), Ok(profile));
+fn a_selector_opens_each_profile_by_its_name() {
+    for profile in Profile::all() {
+        let selector: Selector = format!("sim:{profile}").parse().unwrap();
+        let memory = selector.open(Config::new()).unwrap();
+        assert_eq!(memory.backend_as::<Sim>().unwrap().profile(), profile);
     }
-    let error = "gpu".parse::<Profile>().unwrap_err().to_string();
-    assert!(error.contains("`gpu`") && error.contains("noncoherent"));
+    let error = "sim:gpu".parse::<Selector>().unwrap_err().to_string();
+    assert!(error.contains("sim:gpu") && error.contains("sim:noncoherent"));
 }
 
 #[test]
 fn every_profile_serves_every_intent() {
     use Intent::*;
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let sim = Sim::new(profile, 0);
         for intent in [Plain, Pinned, Unified, DeviceOnly] {
             assert!(sim.heaps().iter().any(|heap| heap.serves(intent)));
@@ -24,7 +30,7 @@ fn every_profile_serves_every_intent() {
 
 #[test]
 fn regions_are_aligned_as_promised_and_start_as_junk() {
-    for sim in Profile::ALL.into_iter().flat_map(seeds) {
+    for sim in Profile::all().flat_map(seeds) {
         for heap in sim.heaps() {
             let place = region(&sim, heap.name, 4096);
             let address = place.address.unwrap();
@@ -66,13 +72,14 @@ fn budgets_are_separate_only_on_a_discrete_device() {
     let jetson = Sim::new(Profile::Jetson, 0);
     assert!(jetson.heaps().iter().all(|h| h.budget == Budget::Device));
     let device = region(&jetson, "device", 5 * GIB);
-    assert_eq!(jetson.free_bytes(), Some(3 * GIB));
+    assert_eq!(jetson.free_bytes(), Some(3 * GIB / 2));
     let refused = try_region(&jetson, "pinned", 5 * GIB);
     assert_eq!(kind(refused), FaultKind::OutOfMemory);
     unsafe { jetson.release(device, 5 * GIB) };
     region(&jetson, "pinned", 5 * GIB);
 
-    let discrete = Sim::new(Profile::Discrete, 0).with_host_capacity(6 * GIB);
+    let discrete = Sim::new(Profile::Discrete, 0)
+        .with_limits_of(Device::new("", "", 8 * GIB).with_host_capacity(6 * GIB));
     region(&discrete, "device", 5 * GIB);
     region(&discrete, "pinned", 5 * GIB);
     for size in [2 * GIB, u64::MAX] {
@@ -86,11 +93,10 @@ fn settings_take_effect() {
     let sim = Sim::new(Profile::Noncoherent, 0)
         .with_largest_region(1024)
         .with_align(Align::at_least(128))
-        .with_reported_free(5)
         .without_copy_engine()
         .without_ordering();
     let place = region(&sim, "cached", 1024);
-    assert_eq!(sim.free_bytes(), Some(5));
+    assert_eq!(sim.free_bytes(), Some(8 * GIB - 1024));
     assert!(!sim.device().has_copy_engine());
     let unsupported = FaultKind::Unsupported;
     assert_eq!(kind(unsafe { sim.fill(A, place, 4, &[0]) }), unsupported);
@@ -99,8 +105,12 @@ fn settings_take_effect() {
     assert!(unsafe { sim.clean(place, 32) }.is_err());
     assert_eq!(rules(&sim), [Rule::OutOfRange, Rule::Misaligned]);
 
-    let sim = Sim::new(Profile::Discrete, 0).with_fill_pattern(100);
-    assert_eq!(sim.without_copy_engine().device().fill_pattern, 64);
+    let other = Device::new("", "", GIB).with_copy_engine(100).with_slice_copies();
+    let sim = Sim::new(Profile::Discrete, 0).with_limits_of(other).without_copy_engine();
+    let device = sim.device();
+    assert_eq!((device.capacity, device.fill_pattern, device.copies_slices), (GIB, 64, true));
+    let sim = Sim::new(Profile::Coherent, 0).with_limits_of(Device::new("", "", GIB));
+    assert!(!sim.device().has_copy_engine());
 }
 
 #[test]
@@ -109,11 +119,9 @@ fn counters_are_exact() {
     mirrored_round_trip(&sim);
     let c = sim.counters();
     assert_eq!((c.allocations, c.releases, c.copies), (2, 2, 2));
-    assert_eq!((c.records, c.orders, c.waits, c.kernels), (3, 2, 1, 1));
-    assert_eq!((c.queues_opened, c.calls), (1, 13));
+    assert_eq!((c.records, c.waits, c.kernels, c.calls), (3, 1, 1, 13));
     assert_eq!((c.bytes_to_device, c.bytes_to_host), (512, 512));
-    assert_eq!((c.live_regions, c.peak_regions), (0, 2));
-    assert_eq!((c.live_bytes, c.peak_bytes), (0, 1024));
+    assert_eq!((c.live_regions, c.live_bytes, c.peak_bytes), (0, 0, 1024));
     assert_eq!((c.largest_request, c.bytes_on_device), (512, 0));
 }
 

@@ -9,8 +9,10 @@ use super::*;
 fn another_librarys_memory_is_read_after_its_fence_and_handed_back_current() {
     for sim in seeds(Profile::Discrete) {
         let memory = Memory::new(sim.clone());
-        let (queue, owner) = (memory.queue().unwrap(), sim.foreign_memory("device", 512).unwrap());
-        fill(&sim, queue.id(), owner.place(), 512, 3);
+        let (queue, owner) =
+            (memory.queue().unwrap(), sim.foreign_memory(Intent::DeviceOnly, 512).unwrap());
+        let all = [(owner.address(), 512, Write)];
+        unsafe { sim.launch_raw(queue.id(), &all, |args| args.output(0).fill(3u8)) }.unwrap();
         let ready = Some(queue.fence().unwrap());
         let mut buffer = unsafe { Buffer::import(&memory, owner.foreign(), owner, ready) }.unwrap();
         assert!(buffer.info().unwrap().flags.contains(Flags::IMPORTED));
@@ -19,11 +21,27 @@ fn another_librarys_memory_is_read_after_its_fence_and_handed_back_current() {
 
         let owner: ForeignMemory = buffer.hand_back().unwrap();
         let host = region(&sim, "pinned", 2);
-        copy(&sim, A, host, owner.place().at(510), 2);
+        let ends = [(host.address.unwrap(), 2, Write), (owner.address() + 510, 2, Read)];
+        let copy = |args: &mut KernelArgs<'_>| args.output::<u8>(0).copy_from_slice(args.input(1));
+        unsafe { sim.launch_raw(A, &ends, copy) }.unwrap();
         sync(&sim, A);
         drop(owner);
         assert_eq!((peek(host, 2), sim.counters().live_imports), (vec![3, 9], 0));
         assert_eq!(rules(&sim), []);
+    }
+}
+
+#[test]
+fn a_camera_may_write_its_new_frame_on_every_profile() {
+    for sim in Profile::all().map(|profile| Sim::new(profile, 1)) {
+        let memory = Memory::new(sim.clone());
+        let (queue, owner) =
+            (memory.queue().unwrap(), sim.foreign_memory(Intent::Pinned, 512).unwrap());
+        let all = [(owner.address(), 512, Write)];
+        unsafe { sim.launch_raw(queue.id(), &all, |args| args.output(0).fill(3u8)) }.unwrap();
+        let ready = Some(queue.fence().unwrap());
+        let frame = unsafe { Buffer::import(&memory, owner.foreign(), owner, ready) }.unwrap();
+        assert_eq!((frame.to_vec().unwrap(), sim.misuses()), (vec![3u8; 512], vec![]));
     }
 }
 

@@ -11,6 +11,7 @@ fn advice_is_kept_by_range_and_withdrawn_when_the_buffer_is_freed() {
     let buffer = memory.alloc_with::<u8>(300, Options::unified()).unwrap();
     let start = buffer.info().unwrap().address.unwrap();
     let [host, device] = [Destination::Host, Destination::Device].map(Advice::PreferredLocation);
+    let calls = sim.counters().calls;
     prefetcher.advise(&buffer, Advice::ReadMostly);
     prefetcher.advise(&buffer, host);
     prefetcher.advise(&buffer.slice(200..).unwrap(), device);
@@ -22,13 +23,14 @@ fn advice_is_kept_by_range_and_withdrawn_when_the_buffer_is_freed() {
     assert_eq!(found(), expected);
     drop(buffer);
     assert!(found().iter().all(Vec::is_empty));
-    assert_eq!((sim.counters().advisories, rules(&sim)), (5, vec![]));
+    assert_eq!((sim.counters().calls - calls, rules(&sim)), (5, vec![]));
 }
 
 #[test]
 fn foreign_managed_memory_is_prefetched_and_advised_by_address() {
     let sim = Sim::new(Profile::Discrete, 1).lazy();
-    let (memory, managed) = (Memory::new(sim.clone()), sim.foreign_memory("managed", 512).unwrap());
+    let (memory, managed) =
+        (Memory::new(sim.clone()), sim.foreign_memory(Intent::Unified, 512).unwrap());
     let prefetcher = Prefetcher::new(&memory);
     let range = unsafe { ForeignRange::new(managed.address() + 12, 500) };
     assert_eq!(prefetcher.prefetch_all(&[&range, &range], Destination::Device), 2);

@@ -27,6 +27,18 @@ fn arguments_are_typed_at_any_offset_and_may_be_empty() {
 }
 
 #[test]
+fn an_address_outside_live_memory_is_refused_and_named() {
+    let sim = Sim::new(Profile::Coherent, 0);
+    let start = region(&sim, "shared", 64).address.unwrap();
+    for address in [16, start + 60] {
+        assert!(unsafe { sim.launch_raw(A, &[(address, 8, Read)], |_| {}) }.is_err());
+    }
+    let [dead, long] = sim.misuses().try_into().unwrap();
+    assert_eq!(format!("{dead:?}"), "DeadRegion: kernel at 0x10..0x18: the region is not live");
+    assert_eq!((long.rule, long.addresses), (Rule::OutOfRange, start + 60..start + 68));
+}
+
+#[test]
 fn a_panic_is_reported_and_the_queue_goes_on() {
     let sim = Sim::new(Profile::Coherent, 0);
     let place = region(&sim, "shared", 64);

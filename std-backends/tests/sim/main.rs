@@ -18,6 +18,7 @@ mod rectangles;
 mod tasks;
 mod transfers;
 
+use std::ops::Range;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
@@ -89,7 +90,8 @@ fn launch(
     args: &[(Place, u64, Access)],
     kernel: impl FnOnce(&mut KernelArgs<'_>) + Send + 'static,
 ) {
-    unsafe { sim.launch_raw(queue, args, kernel) }.unwrap();
+    let at = |&(place, len, access): &(Place, _, _)| (place.address.unwrap_or(0), len, access);
+    unsafe { sim.launch_raw(queue, &Vec::from_iter(args.iter().map(at)), kernel) }.unwrap();
 }
 
 fn increment(sim: &Sim, queue: QueueId, place: Place, len: u64) {
@@ -102,6 +104,12 @@ fn increment(sim: &Sim, queue: QueueId, place: Place, len: u64) {
 
 fn rules(sim: &Sim) -> Vec<Rule> {
     sim.misuses().iter().map(|misuse| misuse.rule).collect()
+}
+
+/// The offsets from `place` that the first misuse concerns.
+fn misused(sim: &Sim, place: Place) -> Range<u64> {
+    let (Range { start, end }, base) = (sim.misuses().remove(0).addresses, place.address.unwrap());
+    start - base..end - base
 }
 
 /// Adds one to 512 bytes of 0x11 by way of device memory and three queues.

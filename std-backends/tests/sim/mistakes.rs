@@ -30,7 +30,7 @@ fn nonsense_is_refused_and_named() {
         (sim.order(B, unrecorded), Rule::UnknownMark),
     ];
     assert_eq!(rules(&sim), cases.map(|(_, rule)| rule));
-    assert!(cases.iter().all(|(call, _)| kind(*call) == FaultKind::Failed));
+    assert!(cases.iter().all(|(call, _)| kind(*call) == FaultKind::Invalid));
     assert!(!sim.is_busy(A));
 }
 

@@ -49,7 +49,7 @@ fn polling_finishes_everything_that_is_not_held() {
 
 #[test]
 fn a_wait_on_a_held_queue_times_out() {
-    let sim = Sim::new(Profile::Coherent, 0).with_patience(Duration::from_millis(1));
+    let sim = Sim::new(Profile::Coherent, 0).with_timeout(Duration::from_millis(1));
     sim.hold(A);
     let goal = mark(&sim, A);
     assert_eq!(kind(sim.wait(goal)), FaultKind::Timeout);
@@ -60,7 +60,7 @@ fn a_wait_on_a_held_queue_times_out() {
 #[test]
 fn another_thread_can_end_a_wait() {
     for succeeds in [true, false] {
-        let sim = Sim::new(Profile::Coherent, 0).with_patience(Duration::MAX);
+        let sim = Sim::new(Profile::Coherent, 0).with_timeout(Duration::MAX);
         sim.hold(A);
         let goal = mark(&sim, A);
         thread::scope(|scope| {
@@ -92,7 +92,7 @@ fn only_unordered_conflicts_are_races() {
         assert_eq!(sim.misuses(), []);
         fill(&sim, B, place.at(180), 20, 3);
         assert_eq!(rules(&sim), [Rule::Race]);
-        assert_eq!(sim.misuses()[0].range, 192..200);
+        assert_eq!(misused(&sim, place), 192..200);
     }
 }
 

@@ -88,7 +88,7 @@ fn a_rectangle_that_breaks_its_contract_is_refused() {
     ] {
         let sim = Sim::new(Profile::Coherent, 0);
         let place = region(&sim, "shared", 256);
-        assert_eq!(kind(copy_rect(&sim, A, place, place.at(source), rect)), FaultKind::Failed);
+        assert_eq!(kind(copy_rect(&sim, A, place, place.at(source), rect)), FaultKind::Invalid);
         assert_eq!((rules(&sim), sim.is_busy(A)), (vec![rule], false), "{rect:?}");
     }
 }

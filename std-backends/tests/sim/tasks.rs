@@ -83,7 +83,7 @@ fn a_task_has_one_waker_however_often_it_asks() {
     for mark in [late, early, late].repeat(50) {
         sim.wake_after(mark, &waker).unwrap();
     }
-    assert_eq!((sim.waiting_tasks(), sim.counters().wake_requests), (1, 150));
+    assert_eq!((sim.waiting_tasks(), sim.counters().calls), (1, 2 + 150));
     assert!(sim.step());
     assert_eq!((wakes.try_iter().count(), sim.completed(A)), (1, Ok(early.value)));
 }
@@ -107,6 +107,6 @@ fn a_stepped_device_serves_one_task_at_a_time() {
 #[test]
 fn a_mark_that_was_never_recorded_cannot_be_awaited() {
     let sim = Sim::new(Profile::Coherent, 0);
-    assert_eq!(kind(sim.wake_after(Mark::new(A, 1), Waker::noop())), FaultKind::Failed);
+    assert_eq!(kind(sim.wake_after(Mark::new(A, 1), Waker::noop())), FaultKind::Invalid);
     assert_eq!((rules(&sim), sim.waiting_tasks()), (vec![Rule::UnknownMark], 0));
 }

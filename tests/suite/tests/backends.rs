@@ -39,7 +39,7 @@ fn on_sim(profile: Profile) {
     let variants = [
         sim(0),
         sim(1).without_imports().with_last_address(1 << 48),
-        sim(2).with_fill_pattern(128),
+        sim(2).with_limits_of(sim(2).device().with_copy_engine(128)),
         sim(3).lazy(),
         sim(4).without_copy_engine(),
         sim(5).without_ordering(),

@@ -153,7 +153,13 @@ impl<H: Handle + 'static> Stage<'_, H> {
             ring.capacity() == spot.len && ring.address() == place.address,
             "a ring is not {spot:?}"
         );
-        let mut laps = Laps { spot, place, queue: queue.id(), device: 0, host: 0 };
+        let mut laps = Laps {
+            spot,
+            address: place.address.unwrap_or(0),
+            queue: queue.id(),
+            device: 0,
+            host: 0,
+        };
         // A device that goes a little more than a lap in one turn overtakes the host.
         let most = spot.len + spot.len / 8;
         for &(device, host) in turns {
@@ -183,7 +189,7 @@ type Turn<H, const RECEIVES: bool> =
 /// How far each side has gone round a ring.
 struct Laps {
     spot: Spot,
-    place: Place,
+    address: u64,
     queue: QueueId,
     device: usize,
     host: usize,
@@ -207,7 +213,7 @@ impl Laps {
             let new = judge.fresh_bytes(piece.len());
             judge.store(self.spot.part(&piece), &known(&new), true);
             // SAFETY: the ring is open on the queue, and the host is not in it until this is drained.
-            unsafe { judge.write_raw(self.queue, self.place.at(piece.start as u64), new) }?;
+            unsafe { judge.write_raw(self.queue, self.address + piece.start as u64, new) }?;
         }
         judge.sim().drain();
         self.device += sampled;
@@ -254,7 +260,7 @@ impl Laps {
         for piece in self.pieces(self.device, played) {
             let expected = judge.bytes(self.spot.part(&piece)).to_vec();
             // SAFETY: the ring is open on the queue, and the host is not in it until this is drained.
-            unsafe { judge.read_raw(self.queue, self.place.at(piece.start as u64), expected) }?;
+            unsafe { judge.read_raw(self.queue, self.address + piece.start as u64, expected) }?;
         }
         judge.sim().drain();
         self.device += played;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use hetmem::backend::{FaultKind, QueueId};
+use hetmem::backend::{Backend, FaultKind, QueueId};
 use hetmem::plan::Table;
 use hetmem::sim::Sim;
 use hetmem::{
@@ -90,13 +90,13 @@ fn devices(setup: &Setup) -> [Sim; 2] {
         (!setup.copy_engine, Sim::without_copy_engine as fn(Sim) -> Sim),
         (!setup.ordering, Sim::without_ordering),
         (!setup.imports, Sim::without_imports),
-        (setup.copies_slices, Sim::copying_slices),
         (setup.lazy, Sim::stepped),
     ];
     setup.profiles.map(|profile| {
-        let sim = Sim::new(profile, setup.seed)
-            .with_fill_pattern(setup.fill_pattern)
-            .with_patience(Duration::ZERO);
+        let sim = Sim::new(profile, setup.seed).with_timeout(Duration::ZERO);
+        let mut device = sim.device().with_copy_engine(setup.fill_pattern);
+        device.copies_slices = setup.copies_slices;
+        let sim = sim.clone().with_limits_of(device);
         let sim = setup.capacity.into_iter().fold(sim, Sim::with_capacity);
         settings.iter().fold(sim, |sim, &(wanted, set)| if wanted { set(sim) } else { sim })
     })

@@ -92,8 +92,7 @@ fn sweep(setup: Setup, before: &[Op], op: &Op) -> (u16, u64) {
 /// Sweeps each operation on every profile. Each must call the backend on some.
 fn sweep_all(before: &[Op], ops: &[Op]) {
     for op in ops {
-        let calls: u16 =
-            Profile::ALL.iter().map(|&profile| sweep(setup(profile), before, op).0).sum();
+        let calls: u16 = Profile::all().map(|profile| sweep(setup(profile), before, op).0).sum();
         assert!(calls > 0, "{op:?} never calls the backend");
     }
 }
@@ -102,8 +101,8 @@ fn sweep_all(before: &[Op], ops: &[Op]) {
 fn sweep_acts(acts: &[Act]) {
     let ops = Vec::from_iter(acts.iter().map(|act| Op::Use(0, act.clone())));
     for op in &ops {
-        let plain = Profile::ALL.map(|profile| (profile, Intent::Plain));
-        let all = plain.into_iter().chain([(Discrete, Intent::Unified), (Jetson, Intent::Unified)]);
+        let plain = Profile::all().map(|profile| (profile, Intent::Plain));
+        let all = plain.chain([(Discrete, Intent::Unified), (Jetson, Intent::Unified)]);
         let calls: u16 =
             all.map(|(profile, intent)| sweep(setup(profile), &in_use(intent), op).0).sum();
         assert!(calls > 0, "{op:?} never calls the backend");
@@ -259,7 +258,7 @@ fn pressed(profile: Profile) -> Setup {
 fn compaction() {
     let moves = [(1024, 1024), (256, 1024), (256, 4096)];
     for (profile, (hole, len)) in
-        Profile::ALL.into_iter().flat_map(|profile| moves.map(|sizes| (profile, sizes)))
+        Profile::all().flat_map(|profile| moves.map(|sizes| (profile, sizes)))
     {
         let written = write(1, Side::Device, Part::ALL);
         let before = [movable(hole), movable(len), written, Op::Free(0), Op::Finish(Drive::Wait)];
@@ -283,7 +282,7 @@ fn eviction() {
 /// A memory that cannot show that its device has finished keeps its regions from the driver.
 #[test]
 fn dropping_a_memory() -> hetmem::Result<()> {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         for (nth, kind) in (1..8).flat_map(|nth| [(nth, FaultKind::Failed), (nth, FaultKind::Lost)])
         {
             let sim = hetmem::sim::Sim::new(profile, 1).lazy();

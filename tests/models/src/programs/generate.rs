@@ -80,7 +80,7 @@ impl Author<'_> {
         let tables =
             self.pick(&[Tables::TwoRanges, Tables::FourRanges, Tables::Fixed, Tables::Roomy]);
         Setup {
-            profiles: [profile, self.pick(&Profile::ALL)],
+            profiles: [profile, self.pick(&Vec::from_iter(Profile::all()))],
             seed: self.dice.within(0..=u32::MAX).into(),
             tables: if is_board { Tables::Fixed } else { tables },
             copy_engine: !self.one_in(3),

@@ -5,9 +5,9 @@ use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
-use hetmem::backend::{Backend, FaultKind};
+use hetmem::backend::FaultKind;
 use hetmem::sim::ForeignMemory;
-use hetmem::{Buffer, Error, Flags, Foreign, Handle, Sharing};
+use hetmem::{Buffer, Error, Flags, Foreign, Handle, Intent, Sharing};
 use stable_deref_trait::StableDeref;
 
 use super::execute::World;
@@ -129,21 +129,16 @@ impl<H: Handle + 'static> World<'_, H> {
     pub fn foreign_memory(&mut self, heap: usize, len: u64) -> Option<(usize, Foreign)> {
         let (sim, heap) = (&self.judge.sims[0], self.memories[0].heaps()[heap]);
         let size = heap.align.ceil(len)?;
-        let allocated = sim.foreign_memory(heap.name, size).and_then(|memory| {
-            if heap.sharing == Sharing::Maintained {
-                // SAFETY: these are whole lines of memory that nothing uses yet.
-                unsafe { sim.clean(memory.place(), size) }?;
-            }
-            Ok(memory)
-        });
-        match allocated {
+        let intents = [Intent::Plain, Intent::Pinned, Intent::Unified, Intent::DeviceOnly];
+        let intent = intents.into_iter().find(|&intent| heap.serves(intent))?;
+        match sim.foreign_memory(intent, size) {
             Ok(memory) => {
                 let foreign = Foreign::device(memory.address(), len);
                 self.lenders.0.push(Lent::Device(memory));
                 Some((self.lenders.0.len() - 1, foreign))
             }
             // That was not the memory's call, so it needs another to find out.
-            Err(fault) if fault.kind == FaultKind::Lost => {
+            Err(Error::Backend(fault)) if fault.kind == FaultKind::Lost => {
                 self.judge.accept(self.queue(0).fence()).and(None)
             }
             Err(_) => None,
@@ -161,7 +156,9 @@ impl<H: Handle + 'static> World<'_, H> {
         let Lent::Device(memory) = &self.lenders.0[lent] else { return None };
         let contents = self.judge.fresh_bytes(len);
         // SAFETY: the host reaches the memory only through a buffer that waits for the fence.
-        unsafe { self.judge.write_raw(self.queue(queue).id(), memory.place(), contents.clone()) }?;
+        unsafe {
+            self.judge.write_raw(self.queue(queue).id(), memory.address(), contents.clone())
+        }?;
         let (ready, owner) =
             (self.judge.accept(self.queue(queue).fence())?, Owner::new(lent, &mut []));
         let shares_a_line = heap.sharing == Sharing::Maintained && !heap.align.divides(foreign.len);
@@ -218,7 +215,7 @@ impl<H: Handle + 'static> World<'_, H> {
             Lent::Device(memory) => {
                 let queue = self.queue(0).id();
                 // SAFETY: nothing else uses the memory again.
-                unsafe { self.judge.read_raw(queue, memory.place(), expected) }?;
+                unsafe { self.judge.read_raw(queue, memory.address(), expected) }?;
             }
         }
         Some(())

@@ -3,9 +3,9 @@
 
 use std::marker::PhantomData;
 
-use hetmem::backend::{FaultKind, Place, QueueId};
+use hetmem::backend::{FaultKind, QueueId};
 use hetmem::sim::{Access, KernelArgs};
-use hetmem::{DeviceGuard, Handle};
+use hetmem::{DeviceGuard, Error, Handle};
 
 use super::judge::Judge;
 use super::model::{Byte, Spot, known};
@@ -14,7 +14,7 @@ use super::model::{Byte, Spot, known};
 #[derive(Clone, Copy)]
 pub struct Argument<'a> {
     queue: QueueId,
-    place: Place,
+    address: u64,
     spot: Spot,
     guard: PhantomData<&'a ()>,
 }
@@ -26,7 +26,12 @@ impl<'a> Argument<'a> {
     ) -> Self {
         let is_whole = guard.byte_len() == spot.len as u64 && guard.is_empty() == (spot.len == 0);
         ensure!(is_whole, "{guard:?} is not {spot:?}");
-        Self { queue: guard.queue_id(), place: guard.place(), spot, guard: PhantomData }
+        Self {
+            queue: guard.queue_id(),
+            address: guard.address().unwrap_or(0),
+            spot,
+            guard: PhantomData,
+        }
     }
 }
 
@@ -39,7 +44,7 @@ impl Judge {
         let mut ranges = Vec::from_iter(
             arguments
                 .iter()
-                .map(|argument| (argument.place, argument.spot.len as u64, Access::Read)),
+                .map(|argument| (argument.address, argument.spot.len as u64, Access::Read)),
         );
         if new.is_some() {
             ranges[0].2 = Access::Write;
@@ -63,7 +68,11 @@ impl Judge {
         // SAFETY: each range is open on the queue, so the fence that closes it follows the kernel.
         match unsafe { self.sim().launch_raw(arguments[0].queue, &ranges, kernel) } {
             // A launch is the program's own call, so the memory learns nothing from it.
-            Err(fault) => ensure!(fault.kind == FaultKind::Lost, "a launch failed: {fault}"),
+            Err(error) => {
+                let is_lost =
+                    matches!(error, Error::Backend(fault) if fault.kind == FaultKind::Lost);
+                ensure!(is_lost, "a launch failed: {error}");
+            }
             Ok(()) => self.bytes(arguments[0].spot)[..written.len()].copy_from_slice(&written),
         }
     }
@@ -73,7 +82,7 @@ impl Judge {
     /// # Safety
     ///
     /// The host leaves the bytes alone until the kernel has finished.
-    pub unsafe fn write_raw(&self, queue: QueueId, to: Place, new: Vec<u8>) -> Option<()> {
+    pub unsafe fn write_raw(&self, queue: QueueId, to: u64, new: Vec<u8>) -> Option<()> {
         let range = [(to, new.len() as u64, Access::Write)];
         // SAFETY: the caller's promise.
         let launched = unsafe {
@@ -87,7 +96,7 @@ impl Judge {
     /// # Safety
     ///
     /// As for [`write_raw`](Self::write_raw).
-    pub unsafe fn read_raw(&self, queue: QueueId, from: Place, expected: Vec<Byte>) -> Option<()> {
+    pub unsafe fn read_raw(&self, queue: QueueId, from: u64, expected: Vec<Byte>) -> Option<()> {
         let (range, sightings) =
             ([(from, expected.len() as u64, Access::Read)], self.sightings.clone());
         // SAFETY: the caller's promise.

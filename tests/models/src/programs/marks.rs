@@ -36,13 +36,13 @@ impl<H: Handle> Stage<'_, H> {
                 judge.insist(|| view.mark_host_dirty(.., contents))
             }
             Side::Device => {
-                let place = judge.accept(view.device_mut(.., queue))?.place();
+                let address = judge.accept(view.device_mut(.., queue))?.address().unwrap_or(0);
                 if !exclusive {
                     judge.accept(view.synchronize().wait())?;
                 }
                 // SAFETY: the queue follows all earlier work on the range, and nothing else
                 // touches it before the mark records a fence.
-                unsafe { judge.write_raw(queue.id(), place, new.clone()) }?;
+                unsafe { judge.write_raw(queue.id(), address, new.clone()) }?;
                 judge.insist(|| view.mark_device_dirty(.., contents, queue).map(drop))
             }
         };
@@ -66,7 +66,7 @@ impl<H: Handle> Stage<'_, H> {
         judge.store(spot, &[], true);
         let marked = match side {
             Side::Host => {
-                judge.accept(view.device_mut(.., queue))?;
+                drop(judge.accept(view.device_mut(.., queue))?);
                 view.mark_host_dirty(.., Contents::Keep)
             }
             Side::Device => {

@@ -61,7 +61,7 @@ use crate::Dice;
 /// Runs the program that `bytes` spell, and panics where it and the model disagree.
 pub fn check(bytes: &[u8]) {
     let mut dice = Dice::new(bytes);
-    let profile = dice.pick(&Profile::ALL);
+    let profile = dice.pick(&Vec::from_iter(Profile::all()));
     let weather = dice.pick(&[Weather::Fair, Weather::Fair, Weather::Failures, Weather::Loss]);
     let pressed = dice.one_in(3);
     let (setup, ops) = generate::program(profile, weather, pressed, dice);

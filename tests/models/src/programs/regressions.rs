@@ -1,9 +1,9 @@
 //! What the programs have found, each in the fewest calls.
 #![allow(unsafe_code)]
 
-use hetmem::backend::{Backend, FaultKind};
+use hetmem::backend::FaultKind;
 use hetmem::sim::{Access, Profile, Sim};
-use hetmem::{Buffer, Error, Foreign, Memory, Result};
+use hetmem::{Buffer, Error, Foreign, Intent, Memory, Result};
 
 fn behind_a_cache() -> (Sim, Memory) {
     let sim = Sim::new(Profile::Noncoherent, 1).lazy();
@@ -13,7 +13,7 @@ fn behind_a_cache() -> (Sim, Memory) {
 #[test]
 fn a_device_that_is_lost_while_an_import_is_released_stays_lost() -> Result<()> {
     let (sim, memory) = behind_a_cache();
-    let lent = sim.foreign_memory("cached", 64)?;
+    let lent = sim.foreign_memory(Intent::Plain, 64)?;
     // SAFETY: it is this device's, and the buffer owns it.
     drop(unsafe { Buffer::<u8>::import(&memory, lent.foreign(), lent, None) }?);
     sim.fail_call(1, FaultKind::Lost);
@@ -25,11 +25,9 @@ fn a_device_that_is_lost_while_an_import_is_released_stays_lost() -> Result<()> 
 #[test]
 fn a_refused_import_is_undone_only_after_the_work_that_writes_it() -> Result<()> {
     let (sim, memory) = behind_a_cache();
-    let (queue, lent) = (memory.queue()?, sim.foreign_memory("cached", 64)?);
-    // SAFETY: these are whole lines that nothing uses.
-    unsafe { sim.clean(lent.place(), 64) }?;
-    // SAFETY: the host never touches them.
-    unsafe { sim.launch_raw(queue.id(), &[(lent.place(), 64, Access::Write)], |_| {}) }?;
+    let (queue, lent) = (memory.queue()?, sim.foreign_memory(Intent::Plain, 64)?);
+    // SAFETY: the host never touches it.
+    unsafe { sim.launch_raw(queue.id(), &[(lent.address(), 64, Access::Write)], |_| {}) }?;
     let part_of_a_line = Foreign::device(lent.address(), 40);
     // SAFETY: it is this device's, and outlives the attempt.
     let imported =

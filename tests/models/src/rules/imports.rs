@@ -19,7 +19,7 @@ pub fn import<H: Handle>(
     memory: &H,
     token: impl Send + 'static,
 ) -> Result<Buffer<u8, H>> {
-    let owner = sim.foreign_memory("shared", 512)?;
+    let owner = sim.foreign_memory(hetmem::Intent::Plain, 512)?;
     let foreign = owner.foreign();
     // SAFETY: the owner keeps the memory, which nothing else uses.
     Ok(unsafe { Buffer::import(memory, foreign, Box::new((owner, token)), None) }?)

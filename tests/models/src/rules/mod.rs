@@ -21,12 +21,12 @@ use hetmem::{Handle, HoldMut, Memory, Queue, Result, Span};
 
 /// A device whose work runs only when it is waited for, and whose wait on a held queue fails at once.
 fn lazy(profile: Profile) -> Sim {
-    Sim::new(profile, 1).lazy().with_patience(Duration::ZERO)
+    Sim::new(profile, 1).lazy().with_timeout(Duration::ZERO)
 }
 
 /// Runs `program` on every profile. It must leave the tables sound and the device content.
 fn on_each(program: impl Fn(&Sim, &Memory) -> Result<()>) {
-    for profile in Profile::ALL {
+    for profile in Profile::all() {
         let sim = lazy(profile);
         let memory = Memory::new(sim.clone());
         assert_eq!(program(&sim, &memory), Ok(()), "{profile}");

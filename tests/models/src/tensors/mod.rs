@@ -36,7 +36,7 @@ const MOST_TRIALS: usize = 8;
 /// model disagree.
 pub fn check(bytes: &[u8]) {
     let mut dice = Dice::new(bytes);
-    let (profile, hostile) = (dice.pick(&Profile::ALL), dice.one_in(3));
+    let (profile, hostile) = (dice.pick(&Vec::from_iter(Profile::all())), dice.one_in(3));
     let mut world = World::new(profile, hostile, dice);
     for _ in 0..MOST_TRIALS {
         let trials: &[Trial] = if world.dice.one_in(3) { &EXTREMES } else { &BY_SIZE };

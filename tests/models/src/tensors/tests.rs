@@ -14,7 +14,7 @@ const BYTES: usize = 4096;
 /// How many operations finished, and how many stopped early.
 fn run(trials: &[Trial], hostile: bool) -> (usize, usize) {
     let (mut finished, mut stopped) = (0, 0);
-    for (number, profile) in (0..).zip(Profile::ALL) {
+    for (number, profile) in (0..).zip(Profile::all()) {
         // Mirrored memory has the most ways to go.
         for seed in seeds(if profile == Profile::Discrete { 160 } else { 40 }) {
             let counts = catch_unwind(|| {

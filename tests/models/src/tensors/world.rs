@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::task::Poll;
 
 use fastrand::Rng;
-use hetmem::backend::FaultKind;
+use hetmem::backend::{Backend, FaultKind};
 use hetmem::sim::{Profile, Sim};
 use hetmem::{
     Align, Config, Error, Flags, Growable, Intent, Manager, Memory, Operation, Options, Pending,
@@ -29,9 +29,12 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(profile: Profile, hostile: bool, mut dice: Dice<'a>) -> Self {
         let seed = dice.within(0..=u16::MAX).into();
-        let mut sim = Sim::new(profile, seed).with_fill_pattern(dice.pick(&[1, 4, 128]));
-        for setting in
-            [Sim::lazy, Sim::without_ordering, Sim::without_copy_engine, Sim::copying_slices]
+        let sim = Sim::new(profile, seed);
+        let device = sim.device().with_copy_engine(dice.pick(&[1, 4, 128]));
+        let mut sim = sim.clone().with_limits_of(device);
+        let copying_slices =
+            |sim: Sim| sim.clone().with_limits_of(sim.device().with_slice_copies());
+        for setting in [Sim::lazy, Sim::without_ordering, Sim::without_copy_engine, copying_slices]
         {
             if dice.one_in(5) {
                 sim = setting(sim);

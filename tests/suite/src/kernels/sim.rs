@@ -21,11 +21,12 @@ fn across(args: &mut KernelArgs<'_>) {
 
 impl Launcher for Sim {
     unsafe fn launch(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<()> {
+        let [to, from] = [to, from].map(|place| place.address.unwrap_or(0));
         let ranges = [(to, len, Access::Write), (from, len, Access::Read)];
         let (ranges, kernel): (_, fn(&mut KernelArgs<'_>)) =
             if to == from { (&ranges[..1], in_place) } else { (&ranges[..], across) };
         // SAFETY: the caller's promises are passed on.
-        Ok(unsafe { self.launch_raw(queue, ranges, kernel) }?)
+        unsafe { self.launch_raw(queue, ranges, kernel) }
     }
 
     fn stall(&self, queue: QueueId, stalled: bool) -> bool {

@@ -27,7 +27,7 @@ fn under(
     scenario: Scenario,
 ) -> Result<()> {
     let seeds = std::env::var("HETMEM_SEEDS").map_or(8, |text| text.parse().expect("a count"));
-    for (seed, profile) in (0..seeds).zip(Profile::ALL.into_iter().cycle()) {
+    for (seed, profile) in (0..seeds).zip(Profile::all().cycle()) {
         let sim = Sim::new(profile, seed);
         let memory = open(sim.clone(), config(profile));
         println!("{profile} with seed {seed}");

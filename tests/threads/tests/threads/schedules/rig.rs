@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::pin::Pin;
 
+use hetmem::backend::Backend;
 use hetmem::sim::{Access, KernelArgs, Profile, Sim};
 use hetmem::{
     Buffer, Config, Contents, Destination, DeviceGuard, Fixed, Growable, Manager, Memory, Movable,
@@ -51,7 +52,9 @@ impl Rig {
     pub fn run(profile: Profile, config: Config, scenario: impl FnOnce(&Self) -> Result<()>) {
         let sim = Sim::new(profile, below(1 << 16) as u64).stepped();
         let sim = if below(4) == 0 { sim.without_ordering() } else { sim };
-        let sim = if below(4) == 0 { sim.copying_slices() } else { sim };
+        let mut device = sim.device();
+        device.copies_slices = below(4) == 0;
+        let sim = sim.clone().with_limits_of(device);
         let backend = Scheduled(sim.clone());
         let memory = match coin() {
             true => Manager::<_, Turnstile, Growable>::new(backend, config).into(),
@@ -153,9 +156,9 @@ impl Rig {
     ) -> Result<()> {
         linger();
         let access = if WRITES { Access::Write } else { Access::Read };
-        let args = [(guard.place(), guard.byte_len(), access)];
+        let args = [(guard.address().unwrap_or(0), guard.byte_len(), access)];
         // SAFETY: the range is open on this queue, and is written only through a writing guard.
-        Ok(unsafe { self.sim.launch_raw(guard.queue(), &args, kernel) }?)
+        unsafe { self.sim.launch_raw(guard.queue_id(), &args, kernel) }
     }
 }
 

@@ -1,101 +1,17 @@
-//! What the simulator tells a test: counts and misuses.
+//! The rules of a device, and reports of their breach.
 
 use std::fmt;
 use std::ops::Range;
 
 use hetmem_core::backend::{Fault, FaultKind};
 
-/// Every call and byte that a simulator has seen.
-///
-/// Calls count whether or not they succeed. Bytes count when their work is accepted.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// All driver calls: the sum of the fields from `allocations` to `orders`.
-    pub calls: u64,
-    /// Calls of `allocate`.
-    pub allocations: u64,
-    /// Calls of `release`.
-    pub releases: u64,
-    /// Calls of `import`.
-    pub imports: u64,
-    /// Calls of `release_import`.
-    pub import_releases: u64,
-    /// Calls of `free_bytes`.
-    pub free_queries: u64,
-    /// Calls of `copy`.
-    pub copies: u64,
-    /// Calls of `copy_rect`, whose bytes are those of its rows.
-    pub rect_copies: u64,
-    /// Calls of `copy_from_peer`.
-    pub peer_copies: u64,
-    /// Calls of `fill`.
-    pub fills: u64,
-    /// Calls of `clean`.
-    pub cleans: u64,
-    /// Calls of `invalidate`.
-    pub invalidations: u64,
-    /// Calls of `hand_over`.
-    pub hand_overs: u64,
-    /// Calls of `take_back`.
-    pub take_backs: u64,
-    /// Calls of `migrate`.
-    pub migrations: u64,
-    /// Calls of `advise`.
-    pub advisories: u64,
-    /// Calls of `open_queue`.
-    pub queues_opened: u64,
-    /// Calls of `record`.
-    pub records: u64,
-    /// Calls of `completed`.
-    pub polls: u64,
-    /// Calls of `wait`.
-    pub waits: u64,
-    /// Calls of `wake_after`.
-    pub wake_requests: u64,
-    /// Calls of `order`.
-    pub orders: u64,
-    /// Calls of `barrier`, which reach no driver.
-    pub barriers: u64,
-    /// Kernels launched, which are the user's calls and not the backend's.
-    pub kernels: u64,
-    /// Bytes copied into a mirrored heap from any other kind.
-    pub bytes_to_device: u64,
-    /// Bytes copied out of a mirrored heap into any other kind.
-    pub bytes_to_host: u64,
-    /// Bytes of all other copies.
-    pub bytes_on_device: u64,
-    /// Bytes copied from another device.
-    pub bytes_from_peers: u64,
-    /// Bytes migrated to the device.
-    pub bytes_migrated_to_device: u64,
-    /// Bytes migrated to the host.
-    pub bytes_migrated_to_host: u64,
-    /// Bytes filled.
-    pub bytes_filled: u64,
-    /// Bytes of cache lines cleaned.
-    pub bytes_cleaned: u64,
-    /// Bytes of cache lines invalidated.
-    pub bytes_invalidated: u64,
-    /// Imports that have not been released. They are not among the regions below.
-    pub live_imports: u64,
-    /// Regions that are live, in all heaps.
-    pub live_regions: u64,
-    /// The most regions that were live at once.
-    pub peak_regions: u64,
-    /// Bytes of the regions that are live.
-    pub live_bytes: u64,
-    /// The most bytes that were live at once.
-    pub peak_bytes: u64,
-    /// The largest region that was asked for, granted or not.
-    pub largest_request: u64,
-}
+use super::span::Span;
 
 /// A rule that a program broke.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Rule {
-    /// The region was released, or never existed.
+    /// The memory was released, or never existed.
     DeadRegion,
     /// The range reaches past its region, or a request exceeds the largest region.
     OutOfRange,
@@ -161,30 +77,30 @@ impl fmt::Display for Rule {
 ///
 /// A call that makes no sense, such as a copy out of range, also fails. One that hardware would
 /// accept, such as a race, goes ahead and does its damage.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// It prints as a sentence, with `{:?}` too, so that `assert_eq!(sim.misuses(), [])` explains itself.
+#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Misuse {
     /// The rule that was broken.
     pub rule: Rule,
     /// The backend method or the Metal command that broke it, or `kernel`.
     pub call: &'static str,
-    /// The handle of the region concerned, if there is one.
-    pub region: Option<u64>,
-    /// The offsets concerned within that region.
-    pub range: Range<u64>,
+    /// The device addresses concerned, to compare with a buffer's; empty if there are none.
+    pub addresses: Range<u64>,
     /// More about it, such as the other party to a race; may be empty.
     pub detail: String,
 }
 
 impl Misuse {
     pub(super) fn new(rule: Rule, call: &'static str) -> Self {
-        Self { rule, call, region: None, range: 0..0, detail: String::new() }
+        Self { rule, call, addresses: 0..0, detail: String::new() }
     }
 
-    pub(super) fn at(mut self, region: u64, range: Range<u64>) -> Self {
-        self.region = Some(region);
-        self.range = range;
-        self
+    /// It concerns these offsets in the region of `span`.
+    pub(super) fn at(self, span: &Span, offsets: Range<u64>) -> Self {
+        let [start, end] = [offsets.start, offsets.end].map(|at| span.base.saturating_add(at));
+        Self { addresses: start..end, ..self }
     }
 
     pub(super) fn because(mut self, detail: impl Into<String>) -> Self {
@@ -196,14 +112,20 @@ impl Misuse {
 impl fmt::Display for Misuse {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.call)?;
-        if let Some(region) = self.region {
-            write!(f, " at bytes {:?} of region {region}", self.range)?;
+        if !self.addresses.is_empty() {
+            write!(f, " at {:#x}..{:#x}", self.addresses.start, self.addresses.end)?;
         }
         write!(f, ": {}", self.rule)?;
         if !self.detail.is_empty() {
             write!(f, " ({})", self.detail)?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Misuse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.rule)
     }
 }
 
@@ -222,7 +144,7 @@ impl Log {
 
     /// Reports a call that cannot go ahead, and returns its error.
     pub fn refuse(&mut self, misuse: Misuse) -> Fault {
-        let fault = Fault::new(FaultKind::Failed, misuse.call).because(misuse.rule.words(), 0);
+        let fault = Fault::new(FaultKind::Invalid, misuse.call).because(misuse.rule.words(), 0);
         self.report(misuse);
         fault
     }
