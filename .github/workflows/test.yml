@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - name: The suite on Metal, and Metal's own objects
-        run: cargo test --package hetmem-suite --test backends metal
+        run: cargo test --package hetmem-suite --features metal --test backends metal
       - name: The command
         run: cargo test --package hetmem-cli --test devices metal
       - name: The pipeline's tests

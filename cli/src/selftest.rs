@@ -1,7 +1,8 @@
 //! `hetmem selftest`: the backend suite, then a few figures and ratios.
 
 use hetmem::{Config, Selector};
-use hetmem_suite::{Comparison, Kernels, Status, Unmeasured};
+use hetmem_suite::figures::{self, Comparison};
+use hetmem_suite::{Kernels, Status};
 use serde_json::{Value, json};
 
 use crate::backend;
@@ -42,17 +43,12 @@ fn check(selector: Selector, report: &mut Report, json: bool) -> Vec<String> {
     for check in hetmem_suite::checks() {
         report.show_progress(json);
         let name = check.name();
-        let (status, detail) = match check.run(&|config| Kernels::new(selector.open(config)?)) {
-            Status::Passed => ("passed", None),
-            Status::Skipped(why) => {
-                skipped += 1;
-                ("skipped", Some(why.to_owned()))
-            }
-            Status::Failed(why) => {
-                failed.push(name.to_owned());
-                ("failed", Some(why))
-            }
-        };
+        let (status, detail) = words(&check.run(|config| Kernels::new(selector.open(config)?)));
+        match status {
+            "skipped" => skipped += 1,
+            "failed" => failed.push(name.to_owned()),
+            _ => {}
+        }
         match &detail {
             Some(detail) => report.line(status, format!("{name}: {detail}")),
             None => report.line(status, name),
@@ -66,9 +62,19 @@ fn check(selector: Selector, report: &mut Report, json: bool) -> Vec<String> {
     failed
 }
 
+/// A status as the report names it, and its cause. One that is not known here is a failure.
+fn words(status: &Status) -> (&'static str, Option<String>) {
+    match status {
+        Status::Passed => ("passed", None),
+        Status::Skipped(why) => ("skipped", Some(why.clone())),
+        Status::Failed(why) => ("failed", Some(why.clone())),
+        other => ("failed", Some(format!("{other:?}"))),
+    }
+}
+
 fn measure(kernels: &Kernels, report: &mut Report) {
     report.paragraph();
-    let figures = hetmem_suite::measure(kernels).unwrap_or_else(|error| {
+    let figures = figures::measure(kernels).unwrap_or_else(|error| {
         report.line("no figures", error);
         report.field("benchmark_error", error.to_string());
         Vec::new()
@@ -87,13 +93,13 @@ fn measure(kernels: &Kernels, report: &mut Report) {
 /// Runs every comparison, and returns the names of those that broke. A missed target is not that.
 fn compare(kernels: &Kernels, report: &mut Report, json: bool) -> Vec<String> {
     let (mut rows, mut failed) = (Vec::new(), Vec::new());
-    hetmem_suite::compare(kernels, &mut |comparison| {
+    figures::compare(kernels, |comparison| {
         if rows.is_empty() {
             report.paragraph();
         }
         rows.push(describe(&comparison, report));
         report.show_progress(json);
-        if let Err(Unmeasured::Failed(_)) = comparison.times {
+        if let ("failed", _) = words(&comparison.status) {
             failed.push(comparison.name);
         }
     });
@@ -102,33 +108,27 @@ fn compare(kernels: &Kernels, report: &mut Report, json: bool) -> Vec<String> {
 }
 
 /// Adds a comparison's line to the text, and gives its row of the JSON.
-fn describe(
-    Comparison { name, peer, target, times, .. }: &Comparison,
-    report: &mut Report,
-) -> Value {
+fn describe(comparison: &Comparison, report: &mut Report) -> Value {
+    let Comparison { name, peer, target, time, peer_time, .. } = comparison;
     let mut row = json!({ "name": name, "peer": peer, "target": target });
-    let (status, text) = match times {
-        Ok(times) => {
-            let ratio = times.ratio();
+    let (status, text) = match words(&comparison.status) {
+        (_, None) => {
+            let ratio = comparison.ratio();
             row["ratio"] = ratio.into();
-            row["seconds"] = times.ours.as_secs_f64().into();
-            row["peer_seconds"] = times.peer.as_secs_f64().into();
+            row["seconds"] = time.as_secs_f64().into();
+            row["peer_seconds"] = peer_time.as_secs_f64().into();
             let (status, aim) = match *target {
                 Some(target) => {
                     (if ratio >= target { "met" } else { "missed" }, format!("target {target:.2}x"))
                 }
                 None => ("measured", "no target".to_owned()),
             };
-            let times = format!("{:.1?} against {:.1?} for {peer}", times.ours, times.peer);
+            let times = format!("{time:.1?} against {peer_time:.1?} for {peer}");
             (status, format!("{ratio:>7.3}x  {aim:<12}  {times}"))
         }
-        Err(unmeasured) => {
-            let (status, why) = match unmeasured {
-                Unmeasured::Skipped(why) => ("skipped", why),
-                Unmeasured::Failed(why) => ("failed", why),
-            };
+        (status, Some(why)) => {
             row["detail"] = why.as_str().into();
-            (status, why.clone())
+            (status, why)
         }
     };
     report.line(status, format!("{name:<30} {text}"));

@@ -110,7 +110,7 @@ pub fn run(
         report.line("evictions", evictions);
     }
     let broken = memory.validate().err().map(|error| error.to_string());
-    match broken.or_else(|| kernels.misuses().into_iter().next()) {
+    match broken.or_else(|| kernels.launcher().misuses().into_iter().next()) {
         Some(mistake) => Err(report.fail(mistake)),
         None => Ok(report),
     }

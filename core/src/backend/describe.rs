@@ -103,8 +103,10 @@ impl<'a> Device<'a> {
 /// **Cost:** never blocks; every method takes constant time.
 ///
 /// ```
-/// # use hetmem_core::backend::{Budget, Heap};
-/// # use hetmem_core::{Align, Flags, Intent, Sharing};
+/// # use hetmem_core as hetmem;
+/// use hetmem::backend::{Budget, Heap};
+/// use hetmem::{Align, Flags, Intent, Sharing};
+///
 /// // A card with memory of its own, and host memory that it can reach.
 /// const HEAPS: [Heap; 2] = [
 ///     Heap::new("card", Sharing::Mirrored, Align::at_least(256))

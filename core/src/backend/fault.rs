@@ -30,7 +30,9 @@ pub enum FaultKind {
 /// **Cost:** never blocks; every method takes constant time.
 ///
 /// ```
-/// # use hetmem_core::backend::{Fault, FaultKind};
+/// # use hetmem_core as hetmem;
+/// use hetmem::backend::{Fault, FaultKind};
+///
 /// let fault = Fault::new(FaultKind::Failed, "npu_submit").because("the ring is full", -16);
 /// assert_eq!(fault.to_string(), "npu_submit failed: the ring is full (code -16)");
 /// ```

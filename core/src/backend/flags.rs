@@ -10,7 +10,9 @@ use core::ops::{BitAnd, BitOr, BitOrAssign};
 /// **Cost:** never blocks; every method takes constant time.
 ///
 /// ```
-/// # use hetmem_core::Flags;
+/// # use hetmem_core as hetmem;
+/// use hetmem::Flags;
+///
 /// let flags = Flags::PINNED | Flags::MAPPED;
 /// assert!(flags.contains(Flags::PINNED));
 /// assert_eq!(flags.to_string(), "PINNED | MAPPED");

@@ -25,6 +25,17 @@ impl Pitch {
 /// about it need be aligned.
 ///
 /// **Cost:** never blocks; every method takes constant time.
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::backend::{Pitch, Rect};
+///
+/// // Two rows of 4 bytes, out of an image whose rows have 10.
+/// let crop = Rect::new(4, 2, 1, Pitch::new(4, 8), Pitch::new(10, 20));
+/// assert!(crop.row_offsets().eq([(0, 0), (4, 10)]));
+/// assert_eq!((crop.extent(crop.to), crop.extent(crop.from)), (8, 14));
+/// assert_eq!(crop.extent(Pitch::new(u64::MAX, u64::MAX)), u64::MAX);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Rect {

@@ -3,8 +3,8 @@
 use cuda_tests::{Profile, driver, on};
 use hetmem::cuda::{Cuda, CudaQueueExt};
 use hetmem::{
-    Advice, Cause, Config, Destination, Error, Hint, Memory, Options, PrefetchStats, Prefetcher,
-    Result,
+    Advice, Cause, Config, Destination, DeviceMut, DeviceRef, Error, Hint, Memory, Options,
+    PrefetchStats, Prefetcher, Result,
 };
 use hetmem_suite::{Kernels, step};
 
@@ -13,6 +13,17 @@ const MIB: usize = 1 << 20;
 
 const WITHOUT_CONCURRENT_ACCESS: &[Profile] =
     &[Profile::Windows, Profile::JetsonNano, Profile::Orin];
+
+#[allow(unsafe_code)]
+fn step_into(
+    kernels: &Kernels,
+    to: &mut DeviceMut<'_, u8>,
+    from: &DeviceRef<'_, u8>,
+) -> Result<()> {
+    assert!(!to.is_empty() && (to.queue_id(), to.len()) == (from.queue_id(), from.len()));
+    // SAFETY: the guards hold disjoint ranges of the case's one memory, on the kernel's queue.
+    unsafe { kernels.launcher().launch(to.queue_id(), to.place(), from.place(), to.byte_len()) }
+}
 
 fn case(profiles: &[Profile], config: Config, body: fn(&Memory, &Kernels) -> Result<()>) {
     on(profiles, || {
@@ -57,7 +68,7 @@ fn one_program_copies_each_frame_on_a_desktop_and_nothing_on_a_jetson() {
             frame.overwrite(..)?.fill(number as u8);
             let _whole = frame.device(.., &queue)?;
             let mut seen = last_pixels.device_mut(number..=number, &queue)?;
-            kernels.step_into(&mut seen, &frame.device(FRAME - 1.., &queue)?)?;
+            step_into(kernels, &mut seen, &frame.device(FRAME - 1.., &queue)?)?;
         }
         assert!(last_pixels.to_vec()?.into_iter().eq((0..100).map(step)));
 
@@ -103,7 +114,7 @@ fn a_block_freed_while_another_stream_reads_it_is_not_overwritten() {
         let address = a.info()?.address;
         a.fill_on(.., 0x11, &first)?;
         driver().hold_stream(reader);
-        kernels.step_into(&mut seen.device_mut(.., &second)?, &a.device(MIB - PAGE.., &second)?)?;
+        step_into(kernels, &mut seen.device_mut(.., &second)?, &a.device(MIB - PAGE.., &second)?)?;
         drop(a);
 
         let mut b = memory.alloc_on::<u8>(&first, MIB, Options::device_only().unspecified())?;
@@ -114,7 +125,7 @@ fn a_block_freed_while_another_stream_reads_it_is_not_overwritten() {
 
         driver().resume_stream(reader);
         assert_eq!(*seen.read(..)?, [step(0x11); PAGE]);
-        kernels.step_into(&mut seen.device_mut(.., &first)?, &b.device(MIB - PAGE.., &first)?)?;
+        step_into(kernels, &mut seen.device_mut(.., &first)?, &b.device(MIB - PAGE.., &first)?)?;
         assert_eq!(*seen.read(..)?, [step(0xFF); PAGE]);
         Ok(())
     });

@@ -6,7 +6,7 @@ use cuda_tests::{Profile, driver, on};
 use hetmem::backend::{Place, QueueId};
 use hetmem::cuda::Cuda;
 use hetmem::{Config, Memory, Result};
-use hetmem_suite::{Kernels, Launcher, Status, checks};
+use hetmem_suite::{Kernels, Launcher, assert_passes};
 
 /// The suite's own launcher, with what only the stand-in can do: stall a stream and see mistakes.
 struct Watched(Kernels);
@@ -43,22 +43,14 @@ fn open(config: Config) -> Result<Kernels> {
     // The last device, so that with two of them nothing can assume the first.
     let memory =
         Memory::with_config(Cuda::options().open_nth(Profile::current().devices() - 1)?, config);
-    let launcher = Box::new(Watched(Kernels::new(memory.clone())?));
+    let launcher = Watched(Kernels::new(memory.clone())?);
     // SAFETY: it launches the suite's own kernel for this memory.
     Ok(unsafe { Kernels::with_launcher(memory, launcher) })
 }
 
 fn passes_on(profile: Profile) {
     on(&[profile], || {
-        let mut failures = String::new();
-        for check in checks() {
-            match check.run(&open) {
-                Status::Passed => {}
-                Status::Skipped(why) => println!("skipped {}: {why}", check.name()),
-                Status::Failed(why) => failures += &format!("{}: {why}\n", check.name()),
-            }
-        }
-        assert!(failures.is_empty(), "{failures}");
+        assert_passes(open);
         let driver = driver();
         assert!(driver.calls("cuLaunchKernel") > 0);
         assert_eq!((driver.live_bytes(), driver.live_events(), driver.live_streams()), (0, 0, 0));

@@ -2,32 +2,36 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use hetmem::{Align, Config, Info};
+use hetmem::{Align, Config, Intent};
 
 use crate::expect::{Outcome, Stop, case, equal};
 use crate::trial::{BUDGET, GRANULE, REGION, Trial};
-use crate::{INTENTS, Kernels};
+use crate::{Kernels, checks, description};
 
 /// Opens a new memory with these settings, on the backend that is being checked.
-pub type Factory<'a> = &'a (dyn Fn(Config) -> hetmem::Result<Kernels> + Sync);
+pub(crate) type Factory<'a> = &'a (dyn Fn(Config) -> hetmem::Result<Kernels> + Sync);
 
-/// How a check ended.
+pub(crate) const INTENTS: [Intent; 4] =
+    [Intent::Plain, Intent::Pinned, Intent::Unified, Intent::DeviceOnly];
+
+/// How a check or a comparison ended. The texts are for people, and may change.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Status {
     /// The backend did all that was expected.
     Passed,
     /// It did not; this says what happened, and where.
     Failed(String),
-    /// The check does not apply to this backend, for this reason.
-    Skipped(&'static str),
+    /// It does not apply to this backend, for this reason.
+    Skipped(String),
 }
 
 /// One named check. [`checks`](crate::checks()) lists them.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Check {
     pub(crate) name: &'static str,
-    /// Whether it applies to an intent whose buffers are like this one.
-    pub(crate) applies: fn(&Info) -> bool,
+    /// Whether it applies to an intent on a device.
+    pub(crate) applies: fn(&Trial<'_>) -> bool,
     pub(crate) body: fn(&Trial<'_>) -> Outcome,
 }
 
@@ -39,28 +43,72 @@ pub(crate) const CONFIG: Config = Config::new()
     .split_granule(Align::at_least(GRANULE as u64))
     .staging_chunk(4 * GRANULE as u64);
 
+/// Runs every check, as [`Check::run`] does, and prints those that were skipped.
+///
+/// **Cost:** may block for as long as all the checks take.
+///
+/// # Panics
+///
+/// If any check fails, with each failure's name and cause.
+#[track_caller]
+pub fn assert_passes(open: impl Fn(Config) -> hetmem::Result<Kernels> + Sync) {
+    // A device that does not open fails every check alike, and that is said once.
+    let mut failures: Vec<(&str, usize, String)> = Vec::new();
+    for check in checks() {
+        match (check.run(&open), failures.last_mut()) {
+            (Status::Passed, _) => {}
+            (Status::Skipped(why), _) => println!("skipped {}: {why}", check.name),
+            (Status::Failed(why), Some((_, more, last))) if why == *last => *more += 1,
+            (Status::Failed(why), _) => failures.push((check.name, 0, why)),
+        }
+    }
+    let lines = failures.iter().map(|(name, more, why)| match more {
+        0 => format!("\n{name}: {why}"),
+        _ => format!("\n{name}, and {more} more: {why}"),
+    });
+    assert!(failures.is_empty(), "the backend failed these checks:{}", String::from_iter(lines));
+}
+
 impl Check {
     /// Its name, as `group::check`.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn name(&self) -> &'static str {
         self.name
     }
 
-    /// Runs it on a new memory from `open`. A panic in the backend counts as a failure.
-    pub fn run(&self, open: Factory<'_>) -> Status {
+    /// Runs it. `open` gives a new memory with the settings that it is handed, and some checks hold
+    /// two at once. An error from `open`, a description that contradicts itself and a panic in the
+    /// backend each count as a failure.
+    ///
+    /// **Cost:** may block until the device has run some small kernels, and for ever if the
+    /// backend's `wait` does. Each memory has a budget of at most 4 MiB.
+    pub fn run(&self, open: impl Fn(Config) -> hetmem::Result<Kernels> + Sync) -> Status {
+        self.run_catching(&open)
+    }
+
+    fn run_catching(&self, open: Factory<'_>) -> Status {
         match catch_unwind(AssertUnwindSafe(|| self.run_each_intent(open))) {
             Ok(Ok(())) => Status::Passed,
             Ok(Err(Stop::Failed(message))) => Status::Failed(message),
-            Ok(Err(Stop::Skipped(reason))) => Status::Skipped(reason),
-            Err(_) => Status::Failed("it panicked".to_owned()),
+            Ok(Err(Stop::Skipped(reason))) => Status::Skipped(reason.to_owned()),
+            Err(panic) => {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied());
+                Status::Failed(format!("it panicked: {}", text.unwrap_or("with no message")))
+            }
         }
     }
 
     fn run_each_intent(&self, open: Factory<'_>) -> Outcome {
         let kernels = open(CONFIG)?;
+        let memory = kernels.memory();
+        if let Some(flaw) = description::flaw(&memory.device(), memory.heaps()) {
+            return Err(Stop::Failed(flaw));
+        }
         let mut outcome = Err(Stop::Skipped("the device has no such memory"));
         for intent in INTENTS {
-            let trial = Trial::new(&kernels, intent, open)?;
-            let Some(trial) = trial.filter(|trial| (self.applies)(&trial.sample)) else {
+            let Some(trial) = Trial::new(&kernels, intent, open)?.filter(self.applies) else {
                 continue;
             };
             case(intent, || (self.body)(&trial).and_then(|()| audit(&kernels)))?;
@@ -85,5 +133,5 @@ pub(crate) fn audit(kernels: &Kernels) -> Outcome {
             equal(usage.reserved, 0)?;
         }
     }
-    equal(kernels.misuses(), Vec::new())
+    equal(kernels.launcher.misuses(), Vec::new())
 }

@@ -1,35 +1,40 @@
 //! The checks that every hetmem backend must pass. `hetmem selftest` runs the same ones.
 //!
 //! Each check gets a fresh memory, runs real kernels on it for every intent that it applies to,
-//! and must leave it valid and empty.
+//! and must leave it valid and empty. For a backend of your own:
+//!
+//! 1. Implement [`Launcher`], which submits one small kernel to your device.
+//! 2. Write a function that opens a memory, and pairs the two by [`Kernels::with_launcher`].
+//! 3. Give that function to [`assert_passes`] in a test, or to each of the [`checks`](checks()).
+//!
+//! hetmem's own backends need no launcher:
 //!
 //! ```
 //! use hetmem::{Memory, cpu::Cpu};
-//! use hetmem_suite::{Kernels, Status};
+//! use hetmem_suite::Kernels;
 //!
-//! for check in hetmem_suite::checks() {
-//!     let status = check.run(&|config| Kernels::new(Memory::with_config(Cpu::new(), config)));
-//!     assert!(!matches!(status, Status::Failed(_)), "{}: {status:?}", check.name());
-//! }
+//! hetmem_suite::assert_passes(|config| Kernels::new(Memory::with_config(Cpu::new(), config)));
 //! ```
 //!
-//! For a backend of your own, implement [`Launcher`] and use [`Kernels::with_launcher`].
+//! The features `cuda`, `metal` and `opencl` add the kernels for those backends.
+//!
+//! Later releases may add, rename and tighten checks, but only within the contract of
+//! [`Backend`](hetmem::backend::Backend).
 
 mod check;
 mod checks;
+mod description;
 mod expect;
-mod figures;
+pub mod figures;
 mod kernels;
 mod task;
 mod trial;
 
-pub use check::{Check, Factory, Status};
+pub use check::{Check, Status, assert_passes};
 pub use checks::checks;
-pub use figures::{Comparison, Figure, Times, Unmeasured, compare, measure};
 pub use kernels::{Kernels, Launcher, step};
 
-use hetmem::Intent;
-
-/// Every intent.
-pub const INTENTS: [Intent; 4] =
-    [Intent::Plain, Intent::Pinned, Intent::Unified, Intent::DeviceOnly];
+/// Compiles and runs the manual's page.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/writing-a-backend.md")]
+struct WritingABackend;

@@ -11,8 +11,9 @@ use hetmem::{
     Usage, View,
 };
 
+use crate::check::Factory;
 use crate::expect::{Outcome, Stop};
-use crate::{Factory, Kernels, step};
+use crate::{Kernels, step};
 
 /// The granule of tracking and of splits. Maintained memory tracks its own, shorter lines.
 pub const GRANULE: usize = 256;

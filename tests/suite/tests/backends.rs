@@ -1,37 +1,42 @@
-//! The suite on each backend.
+//! The suite on each backend. OpenCL and Metal need their features.
 //!
 //! With no OpenCL device those tests pass and say that they skipped, unless
 //! `HETMEM_REQUIRE_OPENCL` is set. So do those of Metal, unless `HETMEM_REQUIRE_METAL` is set.
 
-#[cfg(target_vendor = "apple")]
+#[cfg(all(feature = "metal", target_vendor = "apple"))]
 mod metal;
 
-#[path = "../../../std-backends/tests/support/opencl.rs"]
-mod device;
+use std::io::{self, Write};
+use std::{env, thread};
 
-use std::sync::{Mutex, PoisonError};
-
-use hetmem::backend::{Backend, FaultKind, Heap};
+use hetmem::backend::{Backend, FaultKind};
 use hetmem::cpu::Cpu;
+#[cfg(feature = "opencl")]
 use hetmem::opencl::{self, OpenCl, Svm};
 use hetmem::sim::{Profile, Sim};
 use hetmem::{Config, Error, Memory, Result, Selector};
-use hetmem_suite::{Kernels, Status, checks};
+use hetmem_suite::{Kernels, assert_passes};
 
-use device::{open_or_skip, skip};
-
-/// The failed checks, a line each.
-fn failures<B: Backend + Send + Sync>(backend: impl Fn() -> Result<B> + Sync) -> String {
-    failures_of(|config| Ok(Memory::with_config(backend()?, config)))
+fn passes<B: Backend + Send + Sync>(backend: impl Fn() -> Result<B> + Sync) {
+    assert_passes(|config| Kernels::new(Memory::with_config(backend()?, config)));
 }
 
-fn failures_of(memory: impl Fn(Config) -> Result<Memory> + Sync) -> String {
-    let open = |config| Kernels::new(memory(config)?);
-    let failed = checks().iter().filter_map(|check| match check.run(&open) {
-        Status::Failed(why) => Some(format!("{}: {why}\n", check.name())),
-        Status::Passed | Status::Skipped(_) => None,
-    });
-    failed.collect()
+/// What was opened, or nothing if there is no device and the variable `required` is not set.
+fn or_skip<T>(opened: Result<T>, required: &str) -> Option<T> {
+    match opened {
+        Err(Error::Backend(fault)) if fault.kind == FaultKind::Absent => {
+            assert!(env::var_os(required).is_none(), "{fault}");
+            skip(&fault.to_string());
+            None
+        }
+        opened => Some(opened.unwrap()),
+    }
+}
+
+fn skip(why: &str) {
+    // Written directly, because the harness hides what a passing test prints.
+    let line = format!("skipped {}: {why}\n", thread::current().name().unwrap_or("a test"));
+    io::stderr().write_all(line.as_bytes()).unwrap();
 }
 
 fn on_sim(profile: Profile) {
@@ -55,48 +60,43 @@ fn on_metal_sim(profile: Profile) {
 
 fn on_each(variants: impl IntoIterator<Item = Sim>) {
     for variant in variants {
+        println!("{variant:?}");
         // Applying any setting gives a new device.
-        let failed = failures(|| Ok(variant.clone().with_capacity(1 << 30)));
-        assert!(failed.is_empty(), "{variant:?}\n{failed}");
+        passes(|| Ok(variant.clone().with_capacity(1 << 30)));
     }
 }
 
+#[cfg(feature = "opencl")]
 fn on_opencl(options: opencl::OpenOptions) {
+    use hetmem::backend::Heap;
+    use std::sync::{Mutex, PoisonError};
+
     // Held throughout, since Oclgrind is not thread-safe.
     static CHECKED: Mutex<Vec<Vec<Heap>>> = Mutex::new(Vec::new());
     let mut checked = CHECKED.lock().unwrap_or_else(PoisonError::into_inner);
-    let Some(cl) = open_or_skip(&options) else { return };
+    let opened = options.open().map_err(Error::from);
+    let Some(cl) = or_skip(opened, "HETMEM_REQUIRE_OPENCL") else { return };
     println!("OpenCL device: {}", cl.device().name);
     if checked.iter().any(|heaps| heaps == cl.heaps()) {
         return skip("on this device another test's options give the same heaps");
     }
     checked.push(cl.heaps().to_vec());
-    let failed = failures(|| Ok(options.open()?));
-    assert!(failed.is_empty(), "{failed}");
+    passes(|| Ok(options.open()?));
 }
 
 fn open_metal(selector: Selector) -> Option<Memory> {
-    match selector.open(Config::new()) {
-        Err(Error::Backend(fault)) if fault.kind == FaultKind::Absent => {
-            assert!(std::env::var_os("HETMEM_REQUIRE_METAL").is_none(), "{fault}");
-            skip(&fault.to_string());
-            None
-        }
-        opened => Some(opened.unwrap()),
-    }
+    or_skip(selector.open(Config::new()), "HETMEM_REQUIRE_METAL")
 }
 
 fn on_metal(selector: Selector) {
     let Some(memory) = open_metal(selector) else { return };
     println!("Metal device: {}", memory.device().name);
-    let failed = failures_of(|config| selector.open(config));
-    assert!(failed.is_empty(), "{failed}");
+    assert_passes(|config| Kernels::new(selector.open(config)?));
 }
 
 #[test]
 fn cpu() {
-    let failed = failures(|| Ok(Cpu::new()));
-    assert!(failed.is_empty(), "{failed}");
+    passes(|| Ok(Cpu::new()));
 }
 
 #[test]
@@ -140,21 +140,25 @@ fn metal_mirrored() {
 }
 
 #[test]
+#[cfg(feature = "opencl")]
 fn opencl_default() {
     on_opencl(OpenCl::options());
 }
 
 #[test]
+#[cfg(feature = "opencl")]
 fn opencl_mirrored() {
     on_opencl(OpenCl::options().force_mirrored(true));
 }
 
 #[test]
+#[cfg(feature = "opencl")]
 fn opencl_coarse_svm() {
     on_opencl(OpenCl::options().svm(Svm::Coarse));
 }
 
 #[test]
+#[cfg(feature = "opencl")]
 fn opencl_without_svm() {
     on_opencl(OpenCl::options().svm(Svm::Off));
 }

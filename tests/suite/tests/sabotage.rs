@@ -2,8 +2,9 @@
 #![allow(unsafe_code)]
 
 use hetmem::Memory;
+use hetmem::backend::Fault;
 use hetmem::sim::{Omit, Profile, Sim};
-use hetmem_suite::{Kernels, Status, checks};
+use hetmem_suite::{Kernels, Status, assert_passes, checks};
 
 #[test]
 fn each_omission_shows_as_wrong_bytes() {
@@ -17,7 +18,7 @@ fn each_omission_shows_as_wrong_bytes() {
     ] {
         let check = checks().iter().find(|check| check.name() == name).unwrap();
         let run = |seed| {
-            check.run(&|config| {
+            check.run(|config| {
                 let sim = Sim::new(profile, seed).lazy();
                 // SAFETY: these checks use one thread, and hold no slice across a call.
                 unsafe { sim.omit(omission) };
@@ -29,4 +30,10 @@ fn each_omission_shows_as_wrong_bytes() {
             |status| matches!(status, Status::Failed(why) if why.contains(", not 0x"));
         assert!((0..8).map(run).any(is_wrong_byte), "{omission:?}");
     }
+}
+
+#[test]
+#[should_panic(expected = " more: opening is not supported by this device")]
+fn a_failure_of_every_check_is_said_once() {
+    assert_passes(|_| Err(Fault::unsupported("opening").into()));
 }

@@ -2,8 +2,7 @@
 
 use hetmem::{Error, Options, Pod, Side, bytemuck};
 
-use crate::INTENTS;
-use crate::check::{CONFIG, audit};
+use crate::check::{CONFIG, INTENTS, audit};
 use crate::expect::{Outcome, case, ensure, holds, moved, refused, same_bytes};
 use crate::trial::{GRANULE, LEN, Start, Trial, noise};
 

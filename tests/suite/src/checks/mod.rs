@@ -13,9 +13,10 @@ mod queues;
 mod tensors;
 mod views;
 
-use hetmem::{Flags, Info, Intent, Sharing};
+use hetmem::{Flags, Intent, Sharing};
 
 use crate::Check;
+use crate::trial::Trial;
 
 macro_rules! list {
     ($($group:ident::$check:ident: $applies:ident,)*) => {
@@ -28,6 +29,8 @@ macro_rules! list {
 }
 
 /// Every check.
+///
+/// **Cost:** never blocks; constant time.
 pub fn checks() -> &'static [Check] {
     list![
         allocation::zeros_on_both_sides: any,
@@ -93,14 +96,14 @@ pub fn checks() -> &'static [Check] {
         polling::stalled: any,
         polling::awaited: any,
         polling::sleeps_until_woken: any,
-        imports::round_trip: plain,
-        imports::each_kind_of_owner: plain,
-        imports::copies_and_fills: plain,
-        imports::owners_are_dropped_once: plain,
-        imports::owners_outlive_the_work: plain,
-        imports::handed_back_without_blocking: plain,
-        imports::refused_imports: plain,
-        imports::refused_hand_backs: plain,
+        imports::round_trip: importing,
+        imports::each_kind_of_owner: importing,
+        imports::copies_and_fills: importing,
+        imports::owners_are_dropped_once: importing,
+        imports::owners_outlive_the_work: importing,
+        imports::handed_back_without_blocking: importing,
+        imports::refused_imports: importing,
+        imports::refused_hand_backs: importing,
         prefetch::support: any,
         prefetch::each_way: sliced,
         prefetch::follows_and_is_followed: sliced,
@@ -123,39 +126,44 @@ pub fn checks() -> &'static [Check] {
     ]
 }
 
-fn any(_: &Info) -> bool {
+fn any(_: &Trial<'_>) -> bool {
     true
 }
 
-fn plain(info: &Info) -> bool {
-    info.intent == Intent::Plain
+fn plain(t: &Trial<'_>) -> bool {
+    t.sample.intent == Intent::Plain
 }
 
-fn pinned(info: &Info) -> bool {
-    info.intent == Intent::Pinned
+/// Whatever the device cannot use in place, it can bounce.
+fn importing(t: &Trial<'_>) -> bool {
+    plain(t) && t.memory.heaps().iter().any(|heap| heap.serves(Intent::Pinned))
 }
 
-fn device_only(info: &Info) -> bool {
-    info.intent == Intent::DeviceOnly
+fn pinned(t: &Trial<'_>) -> bool {
+    t.sample.intent == Intent::Pinned
 }
 
-fn sliced(info: &Info) -> bool {
-    !device_only(info)
+fn device_only(t: &Trial<'_>) -> bool {
+    t.sample.intent == Intent::DeviceOnly
 }
 
-fn pooled(info: &Info) -> bool {
-    info.flags.contains(Flags::POOLED)
+fn sliced(t: &Trial<'_>) -> bool {
+    !device_only(t)
 }
 
-fn mirrored(info: &Info) -> bool {
-    sliced(info) && info.sharing == Sharing::Mirrored
+fn pooled(t: &Trial<'_>) -> bool {
+    t.sample.flags.contains(Flags::POOLED)
 }
 
-fn exclusive(info: &Info) -> bool {
-    sliced(info) && info.sharing == Sharing::Exclusive
+fn mirrored(t: &Trial<'_>) -> bool {
+    sliced(t) && t.sample.sharing == Sharing::Mirrored
+}
+
+fn exclusive(t: &Trial<'_>) -> bool {
+    sliced(t) && t.sample.sharing == Sharing::Exclusive
 }
 
 /// Both sides can be at work on one buffer.
-fn concurrent(info: &Info) -> bool {
-    sliced(info) && info.sharing != Sharing::Exclusive
+fn concurrent(t: &Trial<'_>) -> bool {
+    sliced(t) && t.sample.sharing != Sharing::Exclusive
 }

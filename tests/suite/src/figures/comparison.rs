@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use hetmem::Error;
-
-use crate::Kernels;
+use crate::{Kernels, Status};
 
 /// One job, done by hetmem and by a peer.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,48 +12,31 @@ pub struct Comparison {
     pub name: String,
     /// What hetmem is compared with.
     pub peer: &'static str,
-    /// The least [`Times::ratio`] that hetmem aims for, if it has an aim.
+    /// The least [`ratio`](Self::ratio) that hetmem aims for, if it has an aim.
     pub target: Option<f64>,
-    /// How long each took, or why that is not known.
-    pub times: Result<Times, Unmeasured>,
+    /// Whether the job ran and gave the right bytes. A missed target is no failure.
+    pub status: Status,
+    /// hetmem's median time, or zero unless the job passed.
+    pub time: Duration,
+    /// The peer's median time, or zero unless the job passed.
+    pub peer_time: Duration,
 }
 
-/// The median times that one job took.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Times {
-    /// hetmem's.
-    pub ours: Duration,
-    /// The peer's.
-    pub peer: Duration,
-}
-
-impl Times {
-    /// How many times as fast as the peer hetmem was.
+impl Comparison {
+    /// How many times as fast as the peer hetmem was, or zero unless the job passed.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn ratio(&self) -> f64 {
-        self.peer.as_secs_f64() / self.ours.max(Duration::from_nanos(1)).as_secs_f64()
-    }
-}
-
-/// Why a comparison has no times.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Unmeasured {
-    /// It does not apply to this device or driver, for this reason.
-    Skipped(String),
-    /// A call failed, or bytes came back wrong.
-    Failed(String),
-}
-
-impl From<Error> for Unmeasured {
-    fn from(error: Error) -> Self {
-        Self::Failed(error.to_string())
+        self.peer_time.as_secs_f64() / self.time.max(Duration::from_nanos(1)).as_secs_f64()
     }
 }
 
 /// Compares hetmem with the driver's own calls, and reports each result as soon as it is known.
-/// Only CUDA has such peers.
-#[cfg_attr(not(feature = "cuda"), allow(unused_variables))]
-pub fn compare(kernels: &Kernels, report: &mut dyn FnMut(Comparison)) {
+/// Only CUDA has such peers, so on any other backend it reports nothing.
+///
+/// **Cost:** may block for some seconds, while it moves buffers of up to 64 MiB.
+#[cfg_attr(not(feature = "cuda"), allow(unused_variables, unused_mut))]
+pub fn compare(kernels: &Kernels, mut report: impl FnMut(Comparison)) {
     #[cfg(feature = "cuda")]
-    super::cuda::compare(kernels, report);
+    super::cuda::compare(kernels, &mut report);
 }

@@ -1,4 +1,6 @@
-//! A few short benchmarks. They are figures to read, and never pass or fail.
+//! The short benchmarks that `hetmem selftest` ends with. They are figures to read, not checks.
+//!
+//! Which are measured, and their names, may change from release to release.
 
 mod comparison;
 #[cfg(feature = "cuda")]
@@ -10,13 +12,13 @@ use std::time::{Duration, Instant};
 use hetmem::{Options, Result, Side};
 
 use crate::Kernels;
-pub use comparison::{Comparison, Times, Unmeasured, compare};
+pub use comparison::{Comparison, compare};
 
 const BLOCK: usize = 4 << 20;
 const TIME_EACH: Duration = Duration::from_millis(100);
 
 /// One measurement.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Figure {
     /// What was measured.
@@ -28,6 +30,12 @@ pub struct Figure {
 }
 
 /// Measures allocation, a kernel's latency, and the rates of copies and fills.
+///
+/// **Cost:** may block for about a second: a tenth of one, or two runs, for each figure.
+///
+/// # Errors
+///
+/// If the device has no room for 4 MiB of device-only memory, or any call fails.
 pub fn measure(kernels: &Kernels) -> Result<Vec<Figure>> {
     let memory = kernels.memory();
     let queue = memory.queue()?;

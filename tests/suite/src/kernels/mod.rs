@@ -17,29 +17,51 @@ use hetmem::backend::{Fault, Place, QueueId};
 use hetmem::{DeviceMut, DeviceRef, Error, Memory, Pod, Result};
 
 /// What the kernel does to each byte. It takes 256 steps to come back, so a kernel that ran too
-/// often or too seldom shows.
+/// often or too seldom shows. It is `5 * byte + 3`, modulo 256, in every release.
+///
+/// **Cost:** never blocks; constant time.
 #[inline]
 pub const fn step(byte: u8) -> u8 {
     byte.wrapping_mul(5).wrapping_add(3)
 }
 
 /// The part of the suite that differs from backend to backend.
+///
+/// Only [`launch`](Self::launch) is required. The others let more of the checks run.
+///
+/// **Cost:** never blocks; every default takes constant time.
 pub trait Launcher: Send + Sync {
     /// Submits a kernel that sets each of `len` bytes at `to` to the [`step`] of the one at `from`.
+    /// The places are of any heap that serves an intent, at any offset.
+    ///
+    /// **Cost:** may block to build the kernel, or to run it on a device that has no queues; never
+    /// for a queue that is [stalled](Self::stall).
+    ///
+    /// # Errors
+    ///
+    /// If the driver refuses the kernel, which fails the check.
     ///
     /// # Safety
     ///
-    /// The ranges are not empty, and are either the same or disjoint. Both are live memory of
+    /// `queue` is open. The ranges are not empty, and are the same or disjoint. Both are live memory of
     /// this launcher's device, which nothing else writes, nor reads at `to`, until the kernel ends.
     unsafe fn launch(&self, queue: QueueId, to: Place, from: Place, len: u64) -> Result<()>;
 
     /// A new queue of the driver's own, for [`Memory::adopt_queue`], if it has such things.
+    ///
+    /// **Cost:** may block in the driver.
+    ///
+    /// # Errors
+    ///
+    /// If the driver cannot make one.
     fn native_queue(&self) -> Result<Option<Box<dyn Any>>> {
         Ok(None)
     }
 
-    /// Stops a queue's work or lets it go on, and says whether the device can do that.
-    fn stall(&self, _queue: QueueId, _stalled: bool) -> bool {
+    /// Stops a queue's work or lets it go on, and says whether the device can do that. Other queues
+    /// carry on. The checks of what must not wait need it.
+    fn stall(&self, queue: QueueId, stalled: bool) -> bool {
+        let _ = (queue, stalled);
         false
     }
 
@@ -48,13 +70,16 @@ pub trait Launcher: Send + Sync {
         true
     }
 
-    /// The mistakes that the device has noticed.
+    /// The mistakes that the device has noticed, as a simulator or a validation layer does. Any one
+    /// fails the check.
     fn misuses(&self) -> Vec<String> {
         Vec::new()
     }
 }
 
 /// A memory, and kernels for its device.
+///
+/// **Cost:** never blocks; every method takes constant time, unless it says otherwise.
 pub struct Kernels {
     pub(crate) launcher: Box<dyn Launcher>,
     memory: Memory,
@@ -62,6 +87,12 @@ pub struct Kernels {
 
 impl Kernels {
     /// Kernels for one of hetmem's own backends.
+    ///
+    /// **Cost:** may block while CUDA's driver compiles the kernel; other backends build it on first use.
+    ///
+    /// # Errors
+    ///
+    /// If the backend is another, or this crate's feature for it is off, or the driver refuses the kernel.
     pub fn new(memory: Memory) -> Result<Self> {
         #[cfg(feature = "cuda")]
         if memory.backend_as::<hetmem::cuda::Cuda>().is_some() {
@@ -82,8 +113,8 @@ impl Kernels {
     ///
     /// `launcher` is for the device of `memory`, and its kernel touches only the bytes that it is
     /// given, in order on the queue that it is given.
-    pub unsafe fn with_launcher(memory: Memory, launcher: Box<dyn Launcher>) -> Self {
-        Self { launcher, memory }
+    pub unsafe fn with_launcher(memory: Memory, launcher: impl Launcher + 'static) -> Self {
+        Self { launcher: Box::new(launcher), memory }
     }
 
     /// The memory.
@@ -91,17 +122,18 @@ impl Kernels {
         &self.memory
     }
 
-    /// The launcher, for another to wrap.
+    /// The launcher, to ask for its [misuses](Launcher::misuses), or for another to wrap.
     pub fn launcher(&self) -> &dyn Launcher {
         &*self.launcher
     }
 
-    /// The mistakes that the device has noticed. Only the simulator notices any.
-    pub fn misuses(&self) -> Vec<String> {
-        self.launcher.misuses()
-    }
-
     /// Submits a kernel that replaces each byte by its [`step`].
+    ///
+    /// **Cost:** may block as [`Launcher::launch`] does.
+    ///
+    /// # Errors
+    ///
+    /// If the guard is of another memory, or the launch fails.
     pub fn step<T: Pod>(&self, guard: &mut DeviceMut<'_, T>) -> Result<()> {
         self.check_owner(guard.memory())?;
         // SAFETY: the guard holds the range for writing, and its fence follows the kernel.
@@ -109,7 +141,7 @@ impl Kernels {
     }
 
     /// Submits a kernel that sets each byte of `to` to the [`step`] of that of `from`.
-    pub fn step_into<T: Pod>(
+    pub(crate) fn step_into<T: Pod>(
         &self,
         to: &mut DeviceMut<'_, T>,
         from: &DeviceRef<'_, T>,

@@ -12,10 +12,10 @@ use std::time::Duration;
 
 use hetmem::cuda::Cuda;
 use hetmem::cuda::cudarc::driver::CudaContext;
-use hetmem::{Buffer, ByteSize, Memory, Options, Queue, Result, Sharing, Side};
+use hetmem::{Buffer, ByteSize, Error, Memory, Options, Queue, Result, Sharing, Side};
 
-use super::{Comparison, Times, Unmeasured};
-use crate::{Kernels, step};
+use super::Comparison;
+use crate::{Kernels, Status, step};
 use race::timed;
 
 const MIB: usize = 1 << 20;
@@ -23,6 +23,23 @@ const SMALLEST: usize = 16 << 10;
 const LARGEST: usize = 64 * MIB;
 /// Sizes stop doubling once a kernel takes this long.
 const SLOW_KERNEL: Duration = Duration::from_millis(4);
+
+/// The median times that one job took.
+#[derive(Clone, Copy, Default)]
+struct Times {
+    ours: Duration,
+    peer: Duration,
+}
+
+/// Why a job has no times.
+#[derive(Clone)]
+struct Unmeasured(Status);
+
+impl From<Error> for Unmeasured {
+    fn from(error: Error) -> Self {
+        Self(Status::Failed(error.to_string()))
+    }
+}
 
 type Measured<T = Times> = std::result::Result<T, Unmeasured>;
 
@@ -38,7 +55,13 @@ struct Bench<'a> {
 
 pub fn compare(kernels: &Kernels, report: &mut dyn FnMut(Comparison)) {
     let Some(cuda) = kernels.memory().backend_as::<Cuda>() else { return };
-    let mut report = |name, peer, target, times| report(Comparison { name, peer, target, times });
+    let mut report = |name, peer, target, measured: Measured| {
+        let (status, times) = match measured {
+            Ok(times) => (Status::Passed, times),
+            Err(Unmeasured(status)) => (status, Times::default()),
+        };
+        report(Comparison { name, peer, target, status, time: times.ours, peer_time: times.peer });
+    };
     let bench = &match Bench::new(kernels, cuda) {
         Ok(bench) => bench,
         Err(error) => return report("set up".into(), "the driver", None, Err(error.into())),
@@ -113,11 +136,15 @@ const SEED: u8 = 1;
 fn verify(bytes: &[u8], kernels: usize) -> Measured<()> {
     let expected = (0..kernels).fold(SEED, |byte, _| step(byte));
     match bytes.iter().position(|&byte| byte != expected) {
-        Some(at) => Err(Unmeasured::Failed(format!("byte {at} is {}, not {expected}", bytes[at]))),
+        Some(at) => failed(format!("byte {at} is {}, not {expected}", bytes[at])),
         None => Ok(()),
     }
 }
 
 fn skipped<T>(why: impl Into<String>) -> Measured<T> {
-    Err(Unmeasured::Skipped(why.into()))
+    Err(Unmeasured(Status::Skipped(why.into())))
+}
+
+fn failed<T>(why: String) -> Measured<T> {
+    Err(Unmeasured(Status::Failed(why)))
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use hetmem::Result;
 
-use crate::figures::Times;
+use super::Times;
 
 const WARM_UP_ROUNDS: usize = 2;
 const FEWEST_ROUNDS: usize = 5;
@@ -48,10 +48,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cold_rounds_and_outliers_do_not_move_the_ratio() {
+    fn cold_rounds_and_outliers_do_not_move_the_medians() {
         let mut cold = [900, 900, 2, 900].into_iter();
         let mut ours = || Ok(Duration::from_micros(cold.next().unwrap_or(2)));
         let times = race(&mut ours, &mut || Ok(Duration::from_micros(8))).unwrap();
-        assert_eq!(times.ratio(), 4.0);
+        assert_eq!((times.ours.as_micros(), times.peer.as_micros()), (2, 8));
     }
 }

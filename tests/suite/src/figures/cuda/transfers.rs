@@ -4,7 +4,7 @@ use hetmem::{Options, Side};
 
 use super::race::{race, timed};
 use super::raw::Lane;
-use super::{Bench, Measured, SEED, Unmeasured, verify};
+use super::{Bench, Measured, SEED, failed, verify};
 
 /// A mirrored buffer's stale half, against a copy between pinned and device memory.
 pub fn mirrored(bench: &Bench<'_>, len: usize, to: Side) -> Measured {
@@ -30,7 +30,7 @@ pub fn mirrored(bench: &Bench<'_>, len: usize, to: Side) -> Measured {
         Side::Host => after.bytes_to_host - before.bytes_to_host,
     };
     if moved != runs * len as u64 {
-        return Err(Unmeasured::Failed(format!("{runs} transfers of {len} B moved {moved} B")));
+        return failed(format!("{runs} transfers of {len} B moved {moved} B"));
     }
     verify(&buffer.read(..)?, 0).map(|()| times)
 }
