@@ -45,7 +45,7 @@ impl Image {
                 let data = args.output::<u8>(0);
                 rest.get(..data.len()).map(|stored| data.copy_from_slice(stored))
             }
-            Access::Read => {
+            _ => {
                 let data = args.input::<u8>(0);
                 rest.get_mut(..data.len()).map(|stored| stored.copy_from_slice(data))
             }
@@ -115,7 +115,7 @@ impl SimDisk {
         for (bytes, access) in slices {
             let direction = match access {
                 Access::Read => Direction::DeviceReads,
-                Access::Write => Direction::DeviceWrites,
+                _ => Direction::DeviceWrites,
             };
             // SAFETY: all three slices are alive.
             let place = unsafe { shares.share(bytes, direction, &self.queue) }?;
