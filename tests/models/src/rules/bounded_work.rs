@@ -83,7 +83,7 @@ fn a_waker_may_use_the_memory() -> Result<()> {
     let sim = lazy(Profile::Coherent).stepped();
     let memory = Memory::new(sim.clone());
     let (queue, mut buffer, meddler) = (memory.queue()?, memory.alloc(64)?, Meddler::new(&memory));
-    paint(&sim, &mut buffer, &queue, 1)?;
+    drop(paint(&sim, &mut buffer, &queue, 1)?);
 
     let waker = Waker::from(Arc::clone(&meddler));
     let reading = pin!(buffer.map(..));
@@ -103,7 +103,7 @@ fn trying_and_dropping_neither_wait_nor_grow_nor_release() {
             (memory.alloc_with(512, dedicated)?, memory.alloc_with::<u8>(512, dedicated)?);
         let name = queue.id();
         sim.hold(name);
-        paint(sim, &mut busy, &queue, 1)?;
+        drop(paint(sim, &mut busy, &queue, 1)?);
         let slow_calls = || {
             let counters = sim.counters();
             (counters.waits, counters.allocations, counters.releases)

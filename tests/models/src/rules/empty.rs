@@ -59,7 +59,7 @@ fn a_cpu_kernel_gets_aligned_slices_of_nothing() -> Result<()> {
 fn an_empty_range_of_a_busy_buffer_waits_for_nothing() {
     on_each(|sim, memory| {
         let (queue, mut buffer) = (memory.queue()?, memory.alloc_with(512, Options::unified())?);
-        paint(sim, &mut buffer, &queue, 1)?;
+        drop(paint(sim, &mut buffer, &queue, 1)?);
         let calls = sim.counters().calls;
         for at in [0, 300, 512] {
             buffer.map_mut(at..at, Contents::Discard).try_now()?;

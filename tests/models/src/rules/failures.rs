@@ -121,7 +121,7 @@ fn a_panic_in_a_handler_an_owner_or_a_waker_leaves_the_memory_working() -> Resul
     let sim = lazy(Profile::Coherent).stepped();
     let memory = Memory::with_config(sim.clone(), Config::new().budget(1 << 20));
     let (queue, mut buffer) = (memory.queue()?, memory.alloc(512)?);
-    paint(&sim, &mut buffer, &queue, 1)?;
+    drop(paint(&sim, &mut buffer, &queue, 1)?);
 
     let waker = Waker::from(Arc::new(Panicking));
     assert!(Future::poll(pin!(buffer.map(..)), &mut Context::from_waker(&waker)).is_pending());

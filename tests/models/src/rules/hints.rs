@@ -24,7 +24,7 @@ fn a_hint_about_another_memory_is_declined() {
 fn hints_beside_a_live_slice_or_guard_disturb_neither() {
     on_each(|sim, memory| {
         let (queue, mut buffer) = (memory.queue()?, memory.alloc_with(512, Options::unified())?);
-        paint(sim, &mut buffer, &queue, 1)?;
+        drop(paint(sim, &mut buffer, &queue, 1)?);
         let hint = || _ = EVERYWHERE.map(|to| Prefetcher::new(memory).prefetch(&buffer, to));
 
         let slice = buffer.read(..)?;
@@ -49,7 +49,7 @@ fn a_driver_that_fails_in_a_hint_fails_nothing_else() {
         {
             let mut buffer = memory.alloc_with(512, options)?;
             buffer.write(..)?;
-            paint(sim, &mut buffer, &queue, nth as u8)?;
+            drop(paint(sim, &mut buffer, &queue, nth as u8)?);
             sim.fail_call(nth, FaultKind::Failed);
             for to in EVERYWHERE {
                 prefetcher.prefetch(&buffer, to);

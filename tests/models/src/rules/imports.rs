@@ -30,7 +30,7 @@ fn owner_survives(mishap: impl FnOnce(&Sim, QueueId)) -> Result<bool> {
     let (sim, token) = (lazy(Profile::Coherent), Arc::new(()));
     let memory = Memory::new(sim.clone());
     let (queue, mut buffer) = (memory.queue()?, import(&sim, &memory, token.clone())?);
-    paint(&sim, &mut buffer, &queue, 1)?;
+    drop(paint(&sim, &mut buffer, &queue, 1)?);
     mishap(&sim, queue.id());
     drop((buffer, queue, memory));
     assert_eq!(sim.misuses(), []);

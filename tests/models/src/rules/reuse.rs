@@ -10,7 +10,7 @@ fn a_block_stays_pending_for_the_work_of_a_part_that_went_earlier() {
     on_each(|sim, memory| {
         let (queue, mut left) = (memory.queue()?, memory.alloc::<u8>(512)?);
         let address = left.info()?.address;
-        paint(sim, &mut left.split_off(256)?, &queue, 1)?;
+        drop(paint(sim, &mut left.split_off(256)?, &queue, 1)?);
         drop(left);
 
         assert_eq!(memory.stats().device.pending, 512);
@@ -45,7 +45,7 @@ fn the_host_waits_for_the_work_that_a_block_was_inherited_with() {
         let (queue, mut old) = (memory.queue()?, memory.alloc::<u8>(1024)?);
         let address = old.info()?.address;
         old.write(..)?;
-        paint(sim, &mut old, &queue, 1)?;
+        drop(paint(sim, &mut old, &queue, 1)?);
         drop(old);
 
         let mut heir = memory.alloc_on::<u8>(&queue, 1000, Options::plain().unspecified())?;
@@ -64,13 +64,13 @@ fn a_queue_that_takes_a_dropped_ones_name_is_not_taken_to_have_its_ordering() {
     on_each(|sim, memory| {
         let (writer, reader) = (memory.queue()?, memory.queue()?);
         let mut buffer = memory.alloc::<u8>(512)?;
-        paint(sim, &mut buffer, &writer, 1)?;
+        drop(paint(sim, &mut buffer, &writer, 1)?);
         let (name, fence) = (reader.id(), buffer.device(.., &reader)?.finish()?);
         drop(reader);
         assert_ne!(memory.queue()?.id(), name);
 
         memory.reached(fence).wait()?;
-        paint(sim, &mut buffer, &writer, 2)?;
+        drop(paint(sim, &mut buffer, &writer, 2)?);
         let successor = memory.queue()?;
         assert_eq!(successor.id(), name);
         let check = |args: &mut hetmem::sim::KernelArgs<'_>| assert_eq!(args.input::<u8>(0)[0], 2);
@@ -85,12 +85,12 @@ fn a_stuck_queue_holds_up_only_the_accesses_that_conflict_with_it() -> Result<()
         let sim = lazy(profile);
         let memory = Memory::new(sim.clone());
         let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(768)?);
-        paint(&sim, &mut buffer, &queue, 1)?;
+        drop(paint(&sim, &mut buffer, &queue, 1)?);
         queue.finish().wait()?;
 
         sim.hold(queue.id());
         drop(buffer.device(256..512, &queue)?);
-        paint(&sim, &mut buffer.slice_mut(512..)?, &queue, 2)?;
+        drop(paint(&sim, &mut buffer.slice_mut(512..)?, &queue, 2)?);
         assert_eq!(*buffer.read(..512)?, [1; 512]);
         buffer.write(..256)?;
         let tried = buffer.map_mut(512.., Contents::Keep).try_now().err();

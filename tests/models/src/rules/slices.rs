@@ -66,8 +66,8 @@ fn swapped_buffers_and_views_keep_their_own_memory_and_work() {
         let other = lazy(Profile::Noncoherent);
         let elsewhere = Memory::new(other.clone());
         let (mut first, mut second) = (memory.alloc::<u8>(512)?, elsewhere.alloc::<u8>(64)?);
-        paint(sim, &mut first, &memory.queue()?, 1)?;
-        paint(&other, &mut second, &elsewhere.queue()?, 2)?;
+        drop(paint(sim, &mut first, &memory.queue()?, 1)?);
+        drop(paint(&other, &mut second, &elsewhere.queue()?, 2)?);
 
         mem::swap(&mut first, &mut second);
         let (mut short, mut long) = (first.view_mut(), second.split_at_mut(256)?.1);
@@ -96,7 +96,7 @@ fn a_finished_operation_gives_no_second_guard() {
 fn discarded_bytes_do_not_change_under_their_slice() {
     on_each(|sim, memory| {
         let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(1024)?);
-        paint(sim, &mut buffer, &queue, 1)?;
+        drop(paint(sim, &mut buffer, &queue, 1)?);
         let slice = buffer.overwrite(..)?;
         let first = slice.to_vec();
         sim.drain();

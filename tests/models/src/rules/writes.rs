@@ -39,7 +39,7 @@ fn a_full_table_widens_no_write_into_a_part_that_the_host_holds() -> Result<()> 
 
         let mut slice = left.write(..)?;
         for start in [2048, 256, 1024] {
-            paint(&sim, &mut right.slice_mut(start..start + 256)?, &queue, 2)?;
+            drop(paint(&sim, &mut right.slice_mut(start..start + 256)?, &queue, 2)?);
         }
         sim.drain();
         slice.fill(3);
@@ -58,7 +58,7 @@ fn discarding_one_byte_keeps_the_rest_of_its_granule() {
     on_each(|sim, memory| {
         let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(512)?);
         buffer.write(..)?;
-        paint(sim, &mut buffer, &queue, 1)?;
+        drop(paint(sim, &mut buffer, &queue, 1)?);
         let marked = buffer.mark_host_dirty(300..301, Contents::Discard);
         let is_shared = buffer.info()?.sharing == hetmem::Sharing::Coherent;
         assert_eq!(matches!(marked, Err(Error::WouldLoseData { .. })), !is_shared);
@@ -79,7 +79,7 @@ fn a_polled_copy_between_memories_survives_the_eviction_of_its_source() -> Resul
     let mut source = from.alloc_with::<u8>(4096, Options::plain().movable())?;
     source.write(..)?.copy_from_slice(&bytes);
     let mut target = to.alloc::<u8>(4096)?;
-    paint(&sim, &mut target, &to.queue()?, 1)?;
+    drop(paint(&sim, &mut target, &to.queue()?, 1)?);
 
     let mut copy = target.copy_from(0, &source);
     assert!(copy.poll().is_pending());
@@ -94,7 +94,7 @@ fn a_polled_copy_between_memories_survives_the_eviction_of_its_source() -> Resul
 fn nothing_that_a_shared_borrow_can_do_writes_under_a_live_slice() {
     on_each(|sim, memory| {
         let (queue, mut buffer) = (memory.queue()?, memory.alloc::<u8>(1024)?);
-        paint(sim, &mut buffer, &queue, 1)?;
+        drop(paint(sim, &mut buffer, &queue, 1)?);
         let slice = buffer.read(..)?;
         let host_writes = || {
             let counters = sim.counters();
