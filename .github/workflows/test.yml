@@ -10,6 +10,7 @@ permissions:
   contents: read
 
 env:
+  # The packages' `rust-version`, and the release that the listings in api/ are made with.
   RUSTUP_TOOLCHAIN: "1.95.0"
 
 jobs:
@@ -20,6 +21,17 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo xtask test
+
+  packages:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # Cargo cannot fetch from a shallow clone.
+          fetch-depth: 0
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo xtask package
 
   macos:
     # If this runner has no Metal device the job fails. Then name a Mac of your own here.

@@ -1,8 +1,8 @@
 //! Eviction beside least-recently-used and Belady's offline rule, and compaction beside the peak.
 //!
 //! Every figure is a count of bytes or accesses on the simulator, so it is the same on any machine.
-//! `HETMEM_TRACES` names a folder of lifetime CSVs, of which those called `minimalloc_*` are replayed;
-//! without it, tight packings are generated.
+//! `cargo bench --bench pressure -- [FOLDER]` replays the lifetime CSVs called `minimalloc_*` in
+//! `FOLDER` or in `$HETMEM_TRACES`; without either, tight packings are generated.
 
 use std::error::Error;
 

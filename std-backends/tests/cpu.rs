@@ -55,11 +55,7 @@ fn an_impossible_size_is_a_fault() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_large_region_is_not_touched() {
-    let resident_kib = || -> u64 {
-        let status = std::fs::read_to_string("/proc/self/status").unwrap();
-        let rest = status.split_once("VmRSS:").unwrap().1;
-        rest.split_whitespace().next().unwrap().parse().unwrap()
-    };
+    let resident_kib = || hetmem_models::process_status("VmRSS").unwrap();
     let (cpu, size) = (Cpu::new(), 256 << 20);
     let before = resident_kib();
     // SAFETY: the heap is not fixed.

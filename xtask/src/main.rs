@@ -6,12 +6,14 @@ mod cross;
 mod firmware;
 mod fuzz;
 mod oclgrind;
+mod package;
 mod process;
 mod qemu;
 mod sanitize;
 mod setup;
 mod steps;
 mod summary;
+mod text;
 mod workspace;
 
 use std::env;
@@ -26,6 +28,7 @@ const USAGE: &str = "\
 Usage: cargo xtask test [WORD]...
        cargo xtask firmware
        cargo xtask api [--costs CRATE [TARGET]]
+       cargo xtask package [--debug]
        cargo xtask sanitize [thread | address | miri]...
        cargo xtask fuzz [TARGET]...
        cargo xtask coverage
@@ -34,6 +37,8 @@ Sets up what is missing, then runs every step, or those whose name holds a WORD.
 `firmware` runs just the steps that build firmware and run it under QEMU.
 `api` writes the listings in api/, and names the public functions that state no cost.
 With --costs it only names them, for one crate.
+`package` makes the packages of the last commit, then runs the README's example from them and from
+a git URL, installs the command (unoptimised with --debug), and tries the oldest dependencies.
 `sanitize` runs the threaded tests under the sanitizers and Miri. It needs nightly Rust.
 `fuzz` runs each fuzz target for ten minutes. It needs nightly Rust and cargo-fuzz.
 `coverage` says how many of the core's lines the inputs that `fuzz` kept reach.
@@ -51,7 +56,8 @@ fn main() -> ExitCode {
     let result = match arguments.split_first() {
         Some((task, words)) if task == "test" => test(words),
         Some((task, [])) if task == "firmware" => test(&["firmware:".to_owned()]),
-        Some((task, words)) if task == "api" => alone(|workspace| api::run(workspace, words)),
+        Some((task, words)) if task == "api" => alone(|w| api::run(w, words)),
+        Some((task, words)) if task == "package" => alone(|w| package::run(w, words)),
         Some((task, words)) if task == "sanitize" => sanitize::run(words),
         Some((task, words)) if task == "fuzz" => fuzz::run(words),
         Some((task, [])) if task == "coverage" => fuzz::coverage(),

@@ -3,7 +3,7 @@
 use crate::process::Run;
 use crate::summary::Outcome;
 use crate::workspace::{Package, Workspace};
-use crate::{api, cross, firmware, fuzz, oclgrind, qemu, setup};
+use crate::{api, cross, firmware, fuzz, oclgrind, package, qemu, setup, text};
 
 /// Bare-metal targets, with the features to check on each. Each has its own cache maintenance.
 const BARE_METAL: [(&str, &str); 5] = [
@@ -58,6 +58,9 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
     let mut steps = Vec::from(set_up.map(|step| step.in_lane(Lane::SetUp)));
     steps.extend([
         step("rustfmt", rustfmt),
+        step("layers of the core", text::layers::check),
+        step("links and code in the manual", text::manual::check),
+        step("packages", package::check),
         step("clippy: workspace", clippy),
         step("clippy: hetmem, no features", |w| facade(w, "")),
     ]);

@@ -1,7 +1,7 @@
 //! What cargo knows about the workspace.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -21,6 +21,8 @@ pub struct Workspace {
 
 pub struct Package {
     pub name: String,
+    pub version: String,
+    pub folder: PathBuf,
     pub is_library: bool,
     /// Each feature, with what it turns on.
     pub features: BTreeMap<String, Vec<String>>,
@@ -31,8 +33,9 @@ impl Package {
         let mut targets = package["targets"].as_array()?.iter();
         Some(Self {
             name: package["name"].as_str()?.into(),
-            is_library: package["name"] != "hetmem-cli"
-                && targets.any(|target| target["kind"][0] == "lib"),
+            version: package["version"].as_str()?.into(),
+            folder: Path::new(package["manifest_path"].as_str()?).parent()?.into(),
+            is_library: targets.any(|target| target["kind"][0] == "lib"),
             features: serde_json::from_value(package["features"].clone()).ok()?,
         })
     }

@@ -6,7 +6,7 @@
 
 mod program;
 
-use std::{env, fs};
+use std::env;
 
 use hetmem::backend::QueueId;
 use hetmem::opencl::OpenCl;
@@ -86,12 +86,6 @@ fn sample(memory: &Memory, context: &Context) -> Result<[u64; GAUGES.len()]> {
         events += u64::from(queue.reference_count()? - 1);
     }
     let reserved = (stats.device.reserved + stats.host.reserved) >> 10;
-    Ok([status("VmRSS:"), reserved, status("Threads:"), context.reference_count()?.into(), events])
-}
-
-/// A figure that Linux keeps about this process, or zero elsewhere.
-fn status(name: &str) -> u64 {
-    let text = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let figure = text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next());
-    figure.and_then(|figure| figure.parse().ok()).unwrap_or(0)
+    let status = |name| hetmem_models::process_status(name).unwrap_or(0);
+    Ok([status("VmRSS"), reserved, status("Threads"), context.reference_count()?.into(), events])
 }

@@ -122,9 +122,7 @@ impl Soak<'_> {
 
 /// The resident size of the heap and the stack, where the system says it as Linux does.
 fn resident_kib() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
-    line.split_whitespace().next()?.parse().ok()
+    hetmem_models::process_status("RssAnon")
 }
 
 fn main() {

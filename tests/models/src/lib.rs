@@ -10,6 +10,7 @@ mod dice;
 #[cfg(feature = "planner")]
 pub mod planner;
 pub mod pool;
+mod process;
 #[cfg(feature = "buffers")]
 pub mod programs;
 #[cfg(feature = "readers")]
@@ -22,3 +23,4 @@ pub mod tensors;
 mod wording;
 
 pub use dice::{Dice, bytes_of, seeds};
+pub use process::process_status;

@@ -26,8 +26,9 @@ fn under(
     config: fn(Profile) -> Config,
     scenario: Scenario,
 ) -> Result<()> {
-    let seeds = std::env::var("HETMEM_SEEDS").map_or(8, |text| text.parse().expect("a count"));
-    for (seed, profile) in (0..seeds).zip(Profile::all().cycle()) {
+    let profiles: Vec<Profile> = Profile::all().collect();
+    for seed in hetmem_models::seeds(8) {
+        let profile = profiles[seed as usize % profiles.len()];
         let sim = Sim::new(profile, seed);
         let memory = open(sim.clone(), config(profile));
         println!("{profile} with seed {seed}");
