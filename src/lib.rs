@@ -90,8 +90,12 @@ mod manual {
     struct Jetson;
     #[doc = include_str!("../docs/testing-a-driver.md")]
     struct TestingADriver;
+    #[doc = include_str!("../docs/desktop-gpu.md")]
+    struct DesktopGpu;
     #[doc = include_str!("../docs/reference/cuda.md")]
     struct Cuda;
+    #[doc = include_str!("../docs/reference/opencl.md")]
+    struct OpenCl;
     #[doc = include_str!("../docs/reference/planning.md")]
     struct Planning;
     #[doc = include_str!("../docs/reference/prefetch.md")]
