@@ -32,10 +32,10 @@ impl Greyscale for Kernel {
         let queue = grey.cl_queue()?;
         let mut call = ExecuteKernel::new(&self.0);
         call.set_global_work_size(colour.len().min(grey.len()));
-        for buffer in [&input, &output] {
-            // SAFETY: both parameters take a buffer.
-            unsafe { call.set_arg(buffer) };
-        }
+        // SAFETY: the first parameter takes a buffer.
+        unsafe { call.set_arg(&input) };
+        // SAFETY: so does the second.
+        unsafe { call.set_arg(&output) };
         // SAFETY: the kernel stays within two ranges that are open on this queue, and writes only
         // the one that is open for writing.
         unsafe { call.enqueue_nd_range(&queue) }?;
