@@ -95,7 +95,7 @@ fn record() -> Result<Vec<Block>> {
 fn table(blocks: &[Block], plan: &Plan) -> Table<{ LAYERS.len() }> {
     let align = blocks.iter().map(|block| block.align).max().unwrap_or_default();
     let entries = std::array::from_fn(|at| Entry::new(plan.offsets()[at], blocks[at].size));
-    Table::new(plan.arena(), align.bytes(), entries)
+    Table::new(plan.arena_bytes(), align.bytes(), entries)
 }
 
 /// The results of some frames, on a device that has not one byte more than the plan needs.
@@ -113,7 +113,11 @@ fn main() -> Result<()> {
     let plan = Planner::new().plan(&blocks)?;
     println!("{}", plan.to_rust(|block| LAYERS[block].0));
     let apart: u64 = blocks.iter().map(|block| block.size).sum();
-    println!("{apart} B of buffers fit in {} B; optimal: {}", plan.arena(), plan.is_optimal());
+    println!(
+        "{apart} B of buffers fit in {} B; optimal: {}",
+        plan.arena_bytes(),
+        plan.is_optimal()
+    );
     println!("four frames from the plan gave {:?}", run(&table(&blocks, &plan))?);
     Ok(())
 }
@@ -122,7 +126,7 @@ fn main() -> Result<()> {
 fn frames_run_in_the_bytes_of_the_two_largest_neighbouring_layers() -> Result<()> {
     let blocks = record()?;
     let plan = Planner::new().plan(&blocks)?;
-    assert_eq!((plan.arena(), plan.is_optimal()), (160 << 10, true));
+    assert_eq!((plan.arena_bytes(), plan.is_optimal()), (160 << 10, true));
     assert_eq!(run(&table(&blocks, &plan))?, [5, 15, 25, 35]);
     Ok(())
 }

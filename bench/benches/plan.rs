@@ -85,7 +85,8 @@ fn minimise(problems: &[Problem], time: Duration) -> Result<(), PlanError> {
         let began = Instant::now();
         let plan = Planner::new().time(time).plan(blocks)?;
         let seconds = began.elapsed().as_secs_f64();
-        let [first, ratio] = [&first, &plan].map(|p| p.arena() as f64 / first.lower_bound() as f64);
+        let [first, ratio] =
+            [&first, &plan].map(|p| p.arena_bytes() as f64 / first.lower_bound() as f64);
         let proof = if plan.is_optimal() { "  optimal" } else { "" };
         println!("{name:<24}{:>8}{first:>9.4}{ratio:>9.4}{seconds:>9.3}{proof}", blocks.len());
         logarithms += ratio.ln();

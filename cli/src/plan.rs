@@ -17,7 +17,7 @@ use crate::{replay, size};
 pub struct Args {
     #[command(flatten)]
     trace: Input,
-    /// Stop at the first plan that fits in this size, such as 1MiB
+    /// Stop at the first plan that fits in this size, such as 1MiB, and fail if none does
     #[arg(long, value_name = "BYTES", value_parser = size::parse)]
     capacity: Option<u64>,
     /// Start every block at a multiple of this power of two
@@ -30,7 +30,7 @@ pub struct Args {
     /// Write the trace's rows with each block's offset, or print them if this is -
     #[arg(short, long, value_name = "OUT.csv")]
     output: Option<PathBuf>,
-    /// Write the plan as a Rust const table, or print it if this is -
+    /// Write the plan as a Rust const for hetmem::plan::Arena, or print it if this is -
     #[arg(long, value_name = "OUT.rs")]
     rust: Option<PathBuf>,
 }
@@ -69,7 +69,7 @@ pub fn run(args: &Args, json: bool) -> Outcome {
         Ok(plan) => plan,
         Err(error) => return Err(explain(error, &trace, report)),
     };
-    describe_bounds(Some(plan.arena()), Some(plan.lower_bound()), &trace, &mut report);
+    describe_bounds(Some(plan.arena_bytes()), Some(plan.lower_bound()), &trace, &mut report);
     let (status, words) = match (plan.is_optimal(), args.capacity) {
         (true, _) => ("optimal", "proved optimal"),
         (false, Some(_)) => ("feasible", "fits; a smaller plan may exist"),
@@ -82,7 +82,11 @@ pub fn run(args: &Args, json: bool) -> Outcome {
         destination.write_placements(&trace, plan.offsets())?;
     }
     if let Some(destination) = rust {
-        destination.write(plan.to_rust(|index| &trace.blocks()[index].id).as_bytes())?;
+        let name = |index: usize| {
+            let block = &trace.blocks()[index];
+            block.label.as_deref().unwrap_or(&block.id)
+        };
+        destination.write(plan.to_rust(name).as_bytes())?;
     }
     Ok(report)
 }
@@ -119,8 +123,8 @@ fn search(trace: &Trace, align: Align, args: &Args) -> Result<Plan, PlanError> {
 }
 
 fn describe_progress(progress: Progress) -> String {
-    let Progress { elapsed, arena, lower_bound, .. } = progress;
-    let found = arena.map_or("no plan yet".to_owned(), |arena| {
+    let Progress { elapsed, arena_bytes, lower_bound, .. } = progress;
+    let found = arena_bytes.map_or("no plan yet".to_owned(), |arena| {
         let gap = 100.0 * (arena as f64 / lower_bound as f64 - 1.0);
         format!("arena {}, {gap:.2}% over the lower bound", ByteSize(arena))
     });
@@ -163,8 +167,8 @@ fn describe_bounds(arena: Option<u64>, bound: Option<u64>, trace: &Trace, report
 fn explain(error: PlanError, trace: &Trace, mut report: Report) -> Failure {
     let (status, arena, bound, advice) = match error {
         PlanError::Impossible { lower_bound, .. } => ("impossible", None, lower_bound, ""),
-        PlanError::OutOfTime { arena, lower_bound, .. } => {
-            ("out_of_time", arena, Some(lower_bound), "; try a longer --time")
+        PlanError::OutOfTime { arena_bytes, lower_bound, .. } => {
+            ("out_of_time", arena_bytes, Some(lower_bound), "; try a longer --time")
         }
         _ => ("failed", None, None, ""),
     };

@@ -6,17 +6,10 @@ use std::ops::Range;
 use hetmem::trace::{Event, Kind, Role};
 use hetmem::{Side, Stats};
 
-/// The alignment of the simulator's heaps that evict.
-const MIRRORED_ALIGN: u64 = 256;
-
 #[derive(Debug)]
 struct Block {
     region: Option<u16>,
     bytes: Range<u64>,
-    /// What it reserves while it is not evicted.
-    size: u64,
-    /// What it reserves after an eviction: less, if it began in a larger block that a queue freed.
-    needed: u64,
     pending: bool,
 }
 
@@ -24,8 +17,11 @@ struct Block {
 pub struct Ledger {
     regions: HashMap<u16, u64>,
     blocks: HashMap<u64, Block>,
+    /// The bytes that moves under way hold, by buffer.
+    landings: HashMap<u64, Block>,
     numbers: Vec<u64>,
-    events: u64,
+    /// The number of the latest event.
+    sequence: Option<u64>,
     pub allocations: u64,
     pub to_device: u64,
     pub to_host: u64,
@@ -43,53 +39,58 @@ impl Ledger {
 
     /// Whether this is the next event, and could have happened.
     pub fn follow(&mut self, event: &Event) -> bool {
-        self.events += 1;
-        event.sequence + 1 == self.events && self.enter(event.kind)
+        let is_next = match self.sequence.replace(event.sequence) {
+            Some(latest) => event.sequence == latest + 1,
+            None => matches!(event.kind, Kind::Start { .. }),
+        };
+        is_next && self.enter(event.kind)
     }
 
     fn enter(&mut self, kind: Kind) -> bool {
         match kind {
             Kind::Region { region, size, .. } => self.regions.insert(region, size).is_none(),
-            Kind::Release { region, size } => {
-                self.blocks.values().all(|block| block.region != Some(region))
+            Kind::Release { region, size, .. } => {
+                self.held().all(|block| block.region != Some(region))
                     && self.regions.remove(&region) == Some(size)
             }
-            Kind::Alloc { buffer, size, reserved, align, region, offset, role, .. } => {
-                let padded = size.next_multiple_of(MIRRORED_ALIGN);
-                let dedicated = padded + align.bytes().saturating_sub(MIRRORED_ALIGN);
-                let needed = if reserved == dedicated { reserved } else { padded.min(reserved) };
-                let bytes = self.extent(region, offset, reserved);
-                let fits = self.has_room(buffer, region, &bytes);
+            Kind::Alloc { buffer, reserved, lead, region, offset, role, .. } => {
+                let block = self.place(region, offset - lead, reserved);
                 let new = !self.numbers.contains(&buffer);
                 self.numbers.push(buffer);
-                self.blocks.insert(
-                    buffer,
-                    Block { region, bytes, size: reserved, needed, pending: false },
-                );
                 self.allocations += u64::from(role == Role::User);
-                fits && new
+                new && block.is_some_and(|block| self.blocks.insert(buffer, block).is_none())
             }
-            Kind::Evict { buffer, bytes } => self.blocks.get_mut(&buffer).is_some_and(|block| {
-                let held = std::mem::take(&mut block.bytes);
-                block.size = block.needed;
-                block.region.take().is_some() && held.end - held.start == bytes
-            }),
-            Kind::Move { buffer, region, offset } => {
-                let region = Some(region);
-                let bytes = self.extent(region, offset, self.blocks[&buffer].size);
-                let fits = self.has_room(buffer, region, &bytes);
-                self.blocks
-                    .entry(buffer)
-                    .and_modify(|block| (block.region, block.bytes) = (region, bytes));
-                fits
+            Kind::Evict { buffer, bytes, .. } => {
+                self.blocks.get_mut(&buffer).is_some_and(|block| {
+                    let held = std::mem::take(&mut block.bytes);
+                    block.region.take().is_some() && held.end - held.start == bytes
+                })
             }
-            Kind::Free { buffer, pending: true } => self
+            Kind::MoveBegun { buffer, reserved, region, offset, .. } => {
+                let landing = self.place(Some(region), offset, reserved);
+                let landing = landing.filter(|_| self.blocks.contains_key(&buffer));
+                let pending = |landing| Block { pending: true, ..landing };
+                landing.is_some_and(|it| self.landings.insert(buffer, pending(it)).is_none())
+            }
+            Kind::MoveAbandoned { buffer, .. } => self.landings.remove(&buffer).is_some(),
+            Kind::Move { buffer, reserved, lead, region, offset, .. } => {
+                let was_evicted = self.blocks[&buffer].region.is_none();
+                let goal = self.landings.remove(&buffer).map(|it| (it.region, it.bytes.start));
+                goal == (!was_evicted).then_some((Some(region), offset))
+                    && self.settle(buffer, region, offset - lead, reserved)
+            }
+            Kind::Inherit { buffer, arena, reserved, region, offset, .. } => {
+                let arena = self.blocks.get_mut(&arena).filter(|it| it.region == Some(region));
+                let end = arena.map(|arena| std::mem::replace(&mut arena.bytes.end, offset));
+                end == Some(offset + reserved) && self.settle(buffer, region, offset, reserved)
+            }
+            Kind::Free { buffer, pending: true, .. } => self
                 .blocks
                 .get_mut(&buffer)
                 .is_some_and(|block| !std::mem::replace(&mut block.pending, true)),
             Kind::Free { buffer, .. } => self.blocks.remove(&buffer).is_some_and(|b| !b.pending),
-            Kind::Retire { buffer } => self.blocks.remove(&buffer).is_some_and(|b| b.pending),
-            Kind::Transfer { buffer, to, bytes } => {
+            Kind::Retire { buffer, .. } => self.blocks.remove(&buffer).is_some_and(|b| b.pending),
+            Kind::Transfer { buffer, to, bytes, .. } => {
                 *(if to == Side::Host { &mut self.to_host } else { &mut self.to_device }) += bytes;
                 self.is_live(buffer)
             }
@@ -98,18 +99,24 @@ impl Ledger {
         }
     }
 
-    /// A buffer with a region to itself reserves the padding before its start too.
-    fn extent(&self, region: Option<u16>, offset: u64, reserved: u64) -> Range<u64> {
-        let is_alone = region.and_then(|region| self.regions.get(&region)) == Some(&reserved);
-        if is_alone && offset < reserved { 0..reserved } else { offset..offset + reserved }
+    fn held(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.values().chain(self.landings.values())
     }
 
-    fn has_room(&self, buffer: u64, region: Option<u16>, bytes: &Range<u64>) -> bool {
-        let mut others =
-            self.blocks.iter().filter(|(id, old)| **id != buffer && old.region == region);
-        (bytes.is_empty() || self.regions[&region.unwrap()] >= bytes.end)
-            && others
-                .all(|(_, old)| old.bytes.start.max(bytes.start) >= old.bytes.end.min(bytes.end))
+    /// A live block, if its bytes are free and within their region.
+    fn place(&self, region: Option<u16>, start: u64, reserved: u64) -> Option<Block> {
+        let bytes = start..start + reserved;
+        let mut others = self.held().filter(|old| old.region == region);
+        let fits = (bytes.is_empty() || self.regions[&region?] >= bytes.end)
+            && others.all(|old| old.bytes.start.max(start) >= old.bytes.end.min(bytes.end));
+        fits.then_some(Block { region, bytes, pending: false })
+    }
+
+    /// Gives a buffer other bytes, if there is room.
+    fn settle(&mut self, buffer: u64, region: u16, start: u64, reserved: u64) -> bool {
+        let Some(Block { pending, .. }) = self.blocks.remove(&buffer) else { return false };
+        let block = self.place(Some(region), start, reserved);
+        block.map(|block| self.blocks.insert(buffer, Block { pending, ..block })).is_some()
     }
 
     fn is_live(&self, buffer: u64) -> bool {
@@ -119,7 +126,7 @@ impl Ledger {
     /// The bytes that are used, pending and reserved.
     pub fn bytes(&self) -> [u64; 3] {
         let held = |pending| {
-            let blocks = self.blocks.values().filter(|block| block.pending == pending);
+            let blocks = self.held().filter(|block| block.pending == pending);
             blocks.map(|block| block.bytes.end - block.bytes.start).sum::<u64>()
         };
         [held(false), held(true), self.regions.values().sum()]

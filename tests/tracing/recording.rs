@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::{fmt, thread};
 
 use hetmem::sim::{Profile, Sim};
-use hetmem::trace::{Event, Kind, Maintenance, Reason, Role};
+use hetmem::trace::{Event, Kind, Reason, Role};
 use hetmem::{
     Buffer, Config, Destination, Error, Fixed, Handle, Manager, Memory, Options, Prefetcher,
     Result, Side, StdLock, Traced,
@@ -104,11 +104,11 @@ fn a_round_trip_on_cached_memory_shows_its_maintenance_and_its_wait() -> Result<
     let alloc = "buffer=1 size=100 reserved=128 align=32 heap=cached region=0 offset=0 role=user";
     assert_eq!(events[2].to_string(), format!("@hetmem/1 2 alloc {alloc} ;"));
     assert_eq!(events[3].to_string(), "@hetmem/1 3 label buffer=1 text=frame%207 ;");
-    let cache = |action| Kind::Cache { buffer: 1, action, bytes: 128 };
-    assert_eq!(events[4].kind, cache(Maintenance::Invalidate));
-    assert_eq!(events[5].kind, cache(Maintenance::Clean));
-    assert_eq!(events[6].kind, Kind::Wait { queue: queue.id().index() as u16, nanos: None });
-    assert_eq!(events[7].kind, cache(Maintenance::Invalidate));
+    let cache = |action| format!("cache buffer=1 action={action} bytes=128");
+    let wait = format!("wait queue={}", queue.id().index());
+    for (at, said) in (4..).zip([cache("invalidate"), cache("clean"), wait, cache("invalidate")]) {
+        assert_eq!(events[at].to_string(), format!("@hetmem/1 {at} {said} ;"));
+    }
     Ok(())
 }
 
@@ -127,8 +127,10 @@ fn a_prefetch_is_a_hit_or_wasted_or_never_used() -> Result<()> {
     let (mut started, mut used) = (Vec::new(), Vec::new());
     for kind in tape.kinds() {
         match kind {
-            Kind::Prefetch { buffer, to: Some(Side::Device), bytes: 512 } => started.extend(buffer),
-            Kind::PrefetchUsed { buffer, to: Side::Device, bytes: 512, hit } => {
+            Kind::Prefetch { buffer, to: Some(Side::Device), bytes: 512, .. } => {
+                started.extend(buffer)
+            }
+            Kind::PrefetchUsed { buffer, to: Side::Device, bytes: 512, hit, .. } => {
                 used.push((buffer, hit));
             }
             _ => {}

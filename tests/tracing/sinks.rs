@@ -5,7 +5,7 @@ use std::process::{self, Command, Output};
 use std::{env, fs};
 
 use hetmem::sim::Profile;
-use hetmem::trace::{File, Kind, Ring};
+use hetmem::trace::{FileSink, Kind, RingSink};
 use hetmem::{Config, Result, Selector};
 
 use crate::{names, open, parse};
@@ -16,7 +16,7 @@ fn scratch(name: &str) -> PathBuf {
 
 #[test]
 fn a_ring_keeps_the_latest_events_and_says_how_many_it_dropped() -> Result<()> {
-    static RING: Ring<4> = Ring::with_clock(|| 99);
+    static RING: RingSink<4> = RingSink::with_clock(|| 99);
     let (_, memory) = open(Profile::Coherent, 1);
     memory.record(&RING)?;
     for _ in 0..5 {
@@ -25,7 +25,8 @@ fn a_ring_keeps_the_latest_events_and_says_how_many_it_dropped() -> Result<()> {
     let events: Vec<_> = RING.drain().collect();
     assert_eq!(names(&events), "dropped alloc free alloc free");
     assert!(events.iter().map(|event| event.sequence).eq(7..12));
-    assert_eq!((events[0].kind, events[1].time), (Kind::Dropped { count: 8 }, Some(99)));
+    assert!(matches!(events[0].kind, Kind::Dropped { count: 8, .. }));
+    assert_eq!(events[1].time, Some(99));
 
     memory.alloc::<u8>(1)?;
     assert_eq!(
@@ -39,7 +40,7 @@ fn a_ring_keeps_the_latest_events_and_says_how_many_it_dropped() -> Result<()> {
 fn a_file_is_written_at_a_failure_and_when_its_memory_goes() -> Result<()> {
     let (path, (_, memory)) = (scratch("file.trace"), open(Profile::Coherent, 1));
     let written = || parse(&fs::read_to_string(&path).unwrap());
-    memory.record(File::create(&path).unwrap())?;
+    memory.record(FileSink::create(&path).unwrap())?;
     let buffer = memory.alloc::<u8>(1)?;
     assert_eq!(written(), []);
     memory.alloc::<u8>(1 << 40).unwrap_err();
@@ -54,7 +55,7 @@ fn a_file_is_written_at_a_failure_and_when_its_memory_goes() -> Result<()> {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_full_disk_is_reported_by_every_flush_and_fails_no_allocation() -> Result<()> {
-    let (file, (_, memory)) = (File::create("/dev/full").unwrap(), open(Profile::Coherent, 1));
+    let (file, (_, memory)) = (FileSink::create("/dev/full").unwrap(), open(Profile::Coherent, 1));
     memory.record(file.clone())?;
     for _ in 0..2 {
         (0..1000).try_for_each(|_| memory.alloc::<u8>(1).map(drop))?;

@@ -29,7 +29,7 @@ pub struct Args {
     /// Write the page here, or print it if this is -
     #[arg(short, long, value_name = "OUT.html")]
     output: PathBuf,
-    /// Search for a plan to compare with for at most this long
+    /// Spend at most this long on a plan, which shows how little memory would do
     #[arg(long, value_name = "SECONDS", value_parser = plan::parse_seconds, default_value = "1")]
     #[arg(allow_negative_numbers = true)]
     time: Duration,
@@ -68,7 +68,7 @@ fn summarise(study: &Study<'_>, findings: &[Finding]) -> Report {
     let reserved = study.scene.peak_reserved().and_then(|bytes| u64::try_from(bytes).ok());
     for (label, key, bytes) in [
         ("reserved", "peak_reserved_bytes", reserved),
-        ("plan", "planned_bytes", study.plan.as_ref().map(Plan::arena)),
+        ("plan", "planned_bytes", study.plan.as_ref().map(Plan::arena_bytes)),
     ] {
         report.field(key, bytes);
         bytes.inspect(|&bytes| report.line(label, size::show(bytes)));

@@ -42,7 +42,7 @@ pub struct History {
 /// Why a buffer is not one of the trace's blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// It is the memory's own, such as a host half or a staging chunk.
+    /// It is the memory's own, such as a host half, a staging chunk or the goal of a move.
     Internal,
     /// It is foreign memory.
     Import,

@@ -28,6 +28,7 @@ use error::Flaw;
 pub use error::{Error, quoted};
 use header::Header;
 pub use history::{Account, Action, Activity, Failure, History, Place, Region, Role, Stay};
+use text::Text;
 
 /// One allocation, which lives from `lower` up to but not including `upper`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -117,37 +118,27 @@ struct Contents {
 impl Contents {
     fn parse(bytes: &[u8], device: Option<u64>) -> Result<(Format, Self), Flaw> {
         let bytes = source::unpack(bytes, limits::BYTES)?;
-        if pickle::is_pickle(&bytes) {
-            match snapshot::parse(&bytes, device) {
-                // The noise at the start of a console's log can pass for the start of a pickle.
-                Err(_) if recording::has_marker(&bytes) => {}
-                snapshot => return Ok((Format::PyTorch, snapshot?)),
-            }
+        // A log comes last: its noise can pass for the start of any file, and any file may quote
+        // an event.
+        Self::parse_snapshot_or_table(&bytes, device).or_else(|flaw| {
+            let log = recording::log(&bytes).filter(|_| device.is_none()).ok_or(flaw)?;
+            Ok((Format::Hetmem, recording::parse(&log)?))
+        })
+    }
+
+    fn parse_snapshot_or_table(bytes: &[u8], device: Option<u64>) -> Result<(Format, Self), Flaw> {
+        if pickle::is_pickle(bytes) {
+            return Ok((Format::PyTorch, snapshot::parse(bytes, device)?));
         }
         if device.is_some() {
             return Err(Flaw::whole("only a PyTorch snapshot has devices to choose from".into()));
         }
-        let text::Text { contents: text, damage } = text::decode(&bytes)?;
-        // A table may quote an event in a cell, so the marker alone does not settle the format.
-        let (flaw, header) = match Header::find(&text) {
-            Ok(header) => match damage.map_or_else(|| Self::parse_table(&text, &header), Err) {
-                Err(flaw) => (flaw, Some(header)),
-                table => return table,
-            },
-            Err(flaw) => (damage.unwrap_or(flaw), None),
-        };
-        if recording::is_recording(&text, header.as_ref()) {
-            Ok((Format::Hetmem, recording::parse(&text)?))
-        } else {
-            Err(flaw)
-        }
-    }
-
-    fn parse_table(text: &str, header: &Header) -> Result<(Format, Self), Flaw> {
+        let text = Text::decode(bytes)?.undamaged()?;
+        let header = Header::find(&text)?;
         if header.is_rmm() {
-            Ok((Format::Rmm, rmm::parse(text, header)?))
+            Ok((Format::Rmm, rmm::parse(&text, &header)?))
         } else {
-            Ok((Format::Lifetimes, lifetimes::parse(text, header)?))
+            Ok((Format::Lifetimes, lifetimes::parse(&text, &header)?))
         }
     }
 

@@ -2,38 +2,44 @@
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
-use super::{Flaw, recording};
+use super::Flaw;
 
 pub(super) struct Text {
     /// Its lines end in `\n`.
     pub contents: String,
     /// A NUL, or bytes that are not valid. A console's log may have them, but no table does.
-    pub damage: Option<Flaw>,
+    damage: Option<Flaw>,
 }
 
-pub(super) fn decode(bytes: &[u8]) -> Result<Text, Flaw> {
-    if let Some(kind) = binary_format(bytes) {
-        return Err(Flaw::whole(format!("this is {kind}, not a trace")));
+impl Text {
+    pub fn decode(bytes: &[u8]) -> Result<Self, Flaw> {
+        if let Some(kind) = binary_format(bytes) {
+            return Err(Flaw::whole(format!("this is {kind}, not a trace")));
+        }
+        let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (sniff(bytes), 0));
+        Ok(Self::new(encoding, &bytes[mark..]))
     }
-    let (encoding, mark) = match Encoding::for_bom(bytes).unwrap_or_else(|| (sniff(bytes), 0)) {
-        // The noise in a console's log can pass for UTF-16, but then its events are still ASCII.
-        (wide, _) if !wide.is_ascii_compatible() && recording::has_marker(bytes) => (UTF_8, 0),
-        found => found,
-    };
-    let (mut text, malformed) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    if text.contains('\r') {
-        text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+
+    pub fn new(encoding: &'static Encoding, bytes: &[u8]) -> Self {
+        let (mut text, malformed) = encoding.decode_without_bom_handling(bytes);
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n").replace('\r', "\n").into();
+        }
+        let flaw = |at: usize, cause: String| Flaw::at(1 + text[..at].matches('\n').count(), cause);
+        let nul = text.find('\0').map(|at| {
+            flaw(at, "a NUL byte: the file is damaged, or is not text in UTF-8 or UTF-16".into())
+        });
+        let invalid = text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed);
+        let invalid =
+            invalid.map(|at| flaw(at, format!("bytes that are not valid {}", encoding.name())));
+        // Tools add a second byte-order mark, and DOS ones an end-of-file mark.
+        let contents = text.trim_matches(['\u{feff}', '\u{1a}']).to_owned();
+        Self { contents, damage: nul.or(invalid) }
     }
-    let flaw = |at: usize, cause: String| Flaw::at(1 + text[..at].matches('\n').count(), cause);
-    let nul = text.find('\0').map(|at| {
-        flaw(at, "a NUL byte: the file is damaged, or is not text in UTF-8 or UTF-16".into())
-    });
-    let invalid = text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed);
-    let invalid =
-        invalid.map(|at| flaw(at, format!("bytes that are not valid {}", encoding.name())));
-    // Tools add a second byte-order mark, and DOS ones an end-of-file mark.
-    let contents = text.trim_matches(['\u{feff}', '\u{1a}']).to_owned();
-    Ok(Text { contents, damage: nul.or(invalid) })
+
+    pub fn undamaged(self) -> Result<String, Flaw> {
+        self.damage.map_or(Ok(self.contents), Err)
+    }
 }
 
 fn binary_format(bytes: &[u8]) -> Option<&'static str> {

@@ -12,7 +12,7 @@ pub const FRAME: &str = "\
 @hetmem/1 3 alloc buffer=1 size=1000 reserved=1024 align=256 heap=device region=0 offset=0 role=user ;
 @hetmem/1 4 label buffer=1 text=camera%20frame ;
 @hetmem/1 5 transfer buffer=1 to=device bytes=1000 ;
-@hetmem/1 6 move buffer=1 region=0 offset=2048 ;
+@hetmem/1 6 move buffer=1 reserved=1024 region=0 offset=2048 ;
 @hetmem/1 7 free buffer=1 pending=true ;
 @hetmem/1 8 alloc buffer=2 size=10 reserved=256 align=256 heap=device region=0 offset=0 role=user ;
 @hetmem/1 9 retire buffer=1 ;
@@ -96,6 +96,30 @@ fn pending_and_empty_buffers_outlive_any_number_of_pauses() {
 }
 
 #[test]
+fn a_pending_import_may_be_announced_again_although_it_has_no_place() {
+    let (start, free) = ("start device=d budget=99", "free buffer=1 pending=true");
+    let import = alloc(1, 0, 8).replace("user", "import");
+    let trace = parse(recording(&[start, &import, free, start, &import, free])).unwrap();
+    let (block, role) = trace.buffer(0);
+    assert_eq!((block.lower, block.upper, role), (1, 2, Some(Role::Import)));
+}
+
+#[test]
+fn what_a_later_release_adds_is_passed_over_and_noted() {
+    let later = FRAME.replace(" ;", " colour=blue ;").replace("role=user", "role=guest")
+        + "@hetmem/1 10 teleport buffer=moon ;\n@hetmem/1 11 free buffer=2 pending=false ;\n";
+    let trace = parse(later).unwrap();
+    assert_eq!(lifetimes(&trace), [(3, 7, 1000), (8, 11, 10)]);
+    assert_eq!(trace.history().lost_events, 0);
+    assert!(matches!(&trace.history().notes[..], [note] if note.ends_with("passed over: 1")));
+    assert_refused(
+        parse(FRAME.replace("/1 4", "/2 4")),
+        5,
+        "version 2, and this hetmem reads 1; use",
+    );
+}
+
+#[test]
 fn noise_at_reset_may_look_like_the_start_of_another_kind_of_file() {
     for noise in [&b"\x80\0"[..], b"]q", b"\xff\xfe", b"\xfe\xff", &b"~\0".repeat(900)] {
         let trace = parse([noise, FRAME.as_bytes()].concat()).unwrap();
@@ -115,7 +139,6 @@ fn any_label_leaves_placements_readable_and_inert() {
 fn bad_events_are_named_by_line() {
     assert_refused(parse(&FRAME[..FRAME.len() - 3]), 10, "stops before");
     assert_refused(parse(FRAME.replace("bytes=1000", "bytes=many")), 6, "`bytes`");
-    assert_refused(parse(FRAME.replace("/1 4", "/2 4")), 5, "version 2");
     assert_refused(parse(FRAME.replace("/1 9", &format!("/1 {}", u64::MAX))), 10, "64 bits");
     assert_refused(parse(FRAME.repeat(2)), 11, "also on line 1");
     assert_refused(parse(FRAME.replace("buffer=2", "buffer=1")), 9, "already allocated on line 4");

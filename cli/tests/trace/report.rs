@@ -95,13 +95,13 @@ fn a_failure_comes_first_with_its_cause() {
         "3.66 KiB more that was free, in 3 pieces of at most 1.95 KiB",
     );
     snapshot["device_traces"][0][7]["size"] = json!(3757);
-    Run::of(pickler::dumps(&snapshot, 4)).assert_says("out-of-memory", "too much was in use");
+    Run::of(pickler::dumps(&snapshot, 4)).assert_says("out_of_memory", "too much was in use");
 
-    Run::of(rmm::LOG).assert_says("out-of-memory", "With the 1000 B in use");
+    Run::of(rmm::LOG).assert_says("out_of_memory", "With the 1000 B in use");
     Run::of(rmm::LOG.replace("9000", "60")).assert_says("fragmentation", "1.04 KiB did fit");
     let failure =
         "failure cause=fences-pending size=600 heap=ram budget=1000 used=0 pending=512 largest=488";
-    Run::of_events(&[failure.into()]).assert_says("out-of-memory", "512 B more had been freed");
+    Run::of_events(&[failure.into()]).assert_says("out_of_memory", "512 B more had been freed");
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn wasted_transfers_and_prefetches_are_told_from_useful_ones() {
     let more = [prefetch, "wait queue=2 nanos=1500".into(), "dropped count=2".into()];
     let wasteful = Run::of_events(&[&sound[..], &round_trip, &more].concat());
     wasteful.assert_says("bouncing", "changed direction 3 times and moved 32 B");
-    wasteful.assert_says("unused-prefetch", "1 of 2 prefetches");
+    wasteful.assert_says("unused_prefetch", "1 of 2 prefetches");
     wasteful.assert_says("waits", "1.5µs");
     wasteful.assert_says("dropped", "2 events");
 }

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use hetmem::sim::{Profile, Sim};
-use hetmem::trace::File;
+use hetmem::trace::FileSink;
 use hetmem::{Buffer, Config, Destination, Error, Memory, Prefetcher, Result};
 
 use crate::report::Run;
@@ -46,7 +46,7 @@ fn a_recorded_program_gets_its_faults_named() {
     let trace = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tracker.trace");
     let config = Config::new().budget(1 << 20).region_size(1 << 20);
     let memory = Memory::with_config(Sim::new(Profile::Discrete, 1), config);
-    memory.record(File::create(&trace).unwrap()).unwrap();
+    memory.record(FileSink::create(&trace).unwrap()).unwrap();
     let ending = track(&memory);
     assert!(matches!(ending, Err(Error::OutOfMemory(_))), "{ending:?}");
     memory.stop_recording();
@@ -58,5 +58,5 @@ fn a_recorded_program_gets_its_faults_named() {
     assert!(verdict.contains("Of a budget of 1.00 MiB"), "{verdict}");
     run.assert_says("leak", "from \"track\"");
     run.assert_says("bouncing", "The worst is \"filter state\"");
-    run.assert_says("unused-prefetch", "\"track\"");
+    run.assert_says("unused_prefetch", "\"track\"");
 }

@@ -20,6 +20,25 @@ use crate::{
 /// Buffers may outlive the arena. When it is dropped, each that is left keeps the bytes from its
 /// start up to the next one, or to the arena's end. That takes a pool slot each, and if `Fixed` storage
 /// has none left, the rest of the arena stays allocated.
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::plan::{Arena, Entry, Table};
+/// use hetmem::{Memory, Result};
+///
+/// const PLAN: Table<2> = Table::new(4096, 256, [Entry::new(0, 4096), Entry::new(0, 1024)]);
+///
+/// fn frames(memory: &Memory) -> Result<()> {
+///     let mut arena = Arena::new(memory, &PLAN)?;
+///     for _ in 0..100 {
+///         arena.alloc::<f32>(1024)?.write(..)?.fill(1.0);
+///         arena.alloc::<u8>(1024)?.write(..)?.fill(2); // in the same bytes
+///     }
+///     Ok(())
+/// }
+/// ```
+///
+/// Dropping it never blocks, and takes at most one spell under the lock for each entry.
 pub struct Arena<'t, const N: usize, H: Handle = Memory> {
     table: &'t Table<N>,
     block: Buffer<u8, H>,
@@ -37,12 +56,22 @@ pub struct Arena<'t, const N: usize, H: Handle = Memory> {
 
 impl<'t, const N: usize, H: Handle> Arena<'t, N, H> {
     /// Checks `table`, and takes its arena from `memory`, for plain buffers that read as zeros.
+    ///
+    /// **Cost:** may block as [`Memory::alloc`] does, once; sorts the `N` entries, with no heap.
+    ///
+    /// # Errors
+    /// [`Error::Plan`] if an entry passes the arena's end or lacks the heap's alignment,
+    /// [`Error::Invalid`] if the table's alignment is no power of two, and those of an allocation.
     pub fn new(memory: &H, table: &'t Table<N>) -> Result<Self> {
         Self::with_options(memory, table, Options::plain())
     }
 
-    /// Like [`new`](Self::new), with options for all the buffers. They must allow pooled memory
-    /// that does not move.
+    /// Like [`new`](Self::new), with options for all the buffers.
+    ///
+    /// **Cost:** may block as [`new`](Self::new) does.
+    ///
+    /// # Errors
+    /// Those of `new`, and if the options do not allow pooled memory that does not move.
     pub fn with_options(memory: &H, table: &'t Table<N>, options: Options) -> Result<Self> {
         const { assert!(N <= u32::MAX as usize) };
         let align = Align::new(table.align());
@@ -62,7 +91,7 @@ impl<'t, const N: usize, H: Handle> Arena<'t, N, H> {
         table.check(asked.max(memory.heaps()[usize::from(heap)].align))?;
         block.label("arena");
 
-        let mut starts = table.entries().map(|entry| entry.offset);
+        let mut starts = array::from_fn::<_, N, _>(|index| table.entries()[index].offset);
         starts.sort_unstable();
         let point = |offset| starts.partition_point(|&start| start < offset) as u32;
         let points = array::from_fn(|index| {
@@ -75,19 +104,31 @@ impl<'t, const N: usize, H: Handle> Arena<'t, N, H> {
 
     /// The entry that [`alloc`](Self::alloc) hands out: the one after the latest, or after the
     /// last, the first again.
+    ///
+    /// **Cost:** never blocks; constant time.
     pub fn next_entry(&self) -> usize {
         self.next
     }
 
-    /// The buffer of the next entry. See [`alloc_entry`](Self::alloc_entry).
+    /// The buffer of the [next entry](Self::next_entry).
+    ///
+    /// **Cost:** may block as [`alloc_entry`](Self::alloc_entry) does.
+    ///
+    /// # Errors
+    /// Those of `alloc_entry`.
     pub fn alloc<T: Pod>(&mut self, extent: impl Extent) -> Result<Buffer<T, H>> {
         self.alloc_entry(self.next, extent)
     }
 
     /// The buffer of this entry, which may be smaller than planned.
     ///
-    /// If a buffer that overlaps it is live, this says [`Error::Plan`]. If one was dropped while the
-    /// device was using it, this blocks until the device has finished.
+    /// **Cost:** may block until the device has finished with a dropped buffer that had these bytes,
+    /// or with any, if the table of buffers is full. Otherwise time in proportion to the entries
+    /// that it overlaps, with one spell under the lock for each and two more, and no driver call.
+    ///
+    /// # Errors
+    /// [`Error::Plan`] if there is no such entry, if it is too small or misaligned for `T`, or if a
+    /// buffer that overlaps it is live. [`Error::OutOfMemory`] if the table of buffers stays full.
     pub fn alloc_entry<T: Pod>(
         &mut self,
         entry: usize,
@@ -98,6 +139,9 @@ impl<'t, const N: usize, H: Handle> Arena<'t, N, H> {
 
     /// Like [`alloc_entry`](Self::alloc_entry), but as an operation that can be awaited, polled, or
     /// tried from an interrupt.
+    ///
+    /// **Cost:** never blocks; constant time. Each attempt at the operation does the work of
+    /// `alloc_entry`.
     pub fn request<T: Pod>(
         &mut self,
         entry: usize,

@@ -9,9 +9,8 @@ mod planner;
 mod table;
 
 pub use arena::Arena;
-#[cfg(feature = "std")]
-#[doc(hidden)]
-pub use planner::probe;
+#[cfg(all(feature = "std", fuzzing))]
+pub use planner::model::check as check_planner;
 #[cfg(feature = "std")]
 pub use planner::{Block, Plan, PlanError, Planner, Progress};
 pub use table::{Entry, Misfit, Table};

@@ -3,7 +3,10 @@
 use crate::{Align, Error, Result};
 
 /// The place of one block in a [`Table`].
+///
+/// **Cost:** never blocks; every method takes constant time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Entry {
     /// Where it starts in the arena, in bytes.
     pub offset: u64,
@@ -22,6 +25,8 @@ impl Entry {
 ///
 /// `hetmem plan` writes one as Rust, and an [`Arena`](super::Arena) hands out its buffers. Nothing
 /// in it is trusted: the arena checks it.
+///
+/// **Cost:** never blocks; every method takes constant time, beyond moving the entries in.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Table<const N: usize> {
     arena_bytes: u64,
@@ -46,7 +51,7 @@ impl<const N: usize> Table<N> {
     }
 
     /// The blocks.
-    pub const fn entries(&self) -> &[Entry; N] {
+    pub const fn entries(&self) -> &[Entry] {
         &self.entries
     }
 
@@ -65,7 +70,7 @@ impl<const N: usize> Table<N> {
 }
 
 /// Why an entry of a [`Table`] cannot be handed out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Misfit {

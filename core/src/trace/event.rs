@@ -9,9 +9,11 @@ use crate::{Align, Side};
 
 /// One thing that a memory did. It displays as a line of a trace, and [parses](Self::parse) from one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Event {
-    /// Its place among the memory's events, counted from 0 under the memory's lock. Threads and
-    /// interrupts may deliver events out of turn; sorted by this, they are in the true order.
+    /// Its place among the memory's events, counted under the memory's lock from 0, and on through
+    /// each later recording. Threads and interrupts may deliver events out of turn; sorted by this,
+    /// they are in the true order.
     pub sequence: u64,
     /// Nanoseconds by the sink's clock, if it has one. It is read just after the event, so it may
     /// disagree slightly with the order.
@@ -20,17 +22,27 @@ pub struct Event {
     pub kind: Kind,
 }
 
+/// A field with a default is left out of a line when it has that value. Any new field must have
+/// one, since the traces that users keep lack it.
 macro_rules! kinds {
     ($($(#[$doc:meta])* $variant:ident $word:literal {
-        $($(#[$field_doc:meta])* $field:ident: $type:ty,)*
+        $($(#[$field_doc:meta])* $field:ident: $type:ty $(= $default:expr)?,)*
     })*) => {
         /// What happened. A `buffer` is a number that its memory never uses again; a `region`'s
         /// number may be used again once it is released. Sizes and offsets are in bytes.
+        ///
+        /// Later releases may add kinds, and fields to any kind.
+        ///
+        /// **Cost:** never blocks; every method takes constant time.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub enum Kind {
-            $($(#[$doc])* $variant { $($(#[$field_doc])* $field: $type,)* },)*
-            /// Something that a later hetmem wrote.
+            $(
+                $(#[$doc])*
+                #[non_exhaustive]
+                $variant { $($(#[$field_doc])* $field: $type,)* },
+            )*
+            /// A kind that a later release wrote. Its name and its fields are not kept.
             Unknown,
         }
 
@@ -49,7 +61,9 @@ macro_rules! kinds {
             ) -> fmt::Result {
                 match self {
                     $(Self::$variant { $($field),* } => {
-                        $(put(stringify!($field), $field.value())?;)*
+                        $(if true $(&& *$field != $default)? {
+                            put(stringify!($field), $field.value())?;
+                        })*
                     })*
                     Self::Unknown => {}
                 }
@@ -58,7 +72,9 @@ macro_rules! kinds {
 
             pub(super) fn parse(name: &str, fields: &str) -> Result<Self, ParseError> {
                 Ok(match name {
-                    $($word => Self::$variant { $($field: field(fields, stringify!($field))?),* },)*
+                    $($word => Self::$variant {
+                        $($field: field(fields, stringify!($field), None $(.or(Some($default)))?)?),*
+                    },)*
                     _ => Self::Unknown,
                 })
             }
@@ -67,7 +83,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// Recording began. The regions and buffers that already existed follow.
+    /// Recording began, or began again. The regions and buffers that already existed follow.
     Start "start" {
         /// The device's name.
         device: Label,
@@ -82,12 +98,14 @@ kinds! {
         size: u64,
         /// The bytes that it takes from the budget, with padding.
         reserved: u64,
+        /// How many of those lie before its offset, to align it in a region of its own.
+        lead: u64 = 0,
         /// The alignment that it needs: the larger of the request's and the heap's.
         align: Align,
         /// The heap that it came from.
         heap: Name,
-        /// The region that it lies in. An empty buffer has none.
-        region: Option<u16>,
+        /// The region that it lies in. An empty or evicted buffer has none.
+        region: Option<u16> = None,
         /// Where it starts in the region.
         offset: u64,
         /// Whose it is.
@@ -131,7 +149,7 @@ kinds! {
         /// Its size.
         size: u64,
         /// Its device address, where the device has addresses.
-        address: Option<u64>,
+        address: Option<u64> = None,
     }
     /// A region went back to the backend.
     Release "release" {
@@ -163,14 +181,14 @@ kinds! {
         /// The index of the fence's queue: 0 for downloads, 1 for transfers, and then the program's.
         queue: u16,
         /// How long it took, if the sink has a clock.
-        nanos: Option<u64>,
+        nanos: Option<u64> = None,
     }
     /// A prefetch was started.
     Prefetch "prefetch" {
         /// The buffer, unless the range is foreign.
-        buffer: Option<u64>,
+        buffer: Option<u64> = None,
         /// Where it goes, unless the range is foreign.
-        to: Option<Side>,
+        to: Option<Side> = None,
         /// The bytes of its range.
         bytes: u64,
     }
@@ -199,13 +217,47 @@ kinds! {
         /// The bytes that it gave up.
         bytes: u64,
     }
-    /// A movable buffer has a new place.
+    /// Compaction began to move a buffer. Until its [`Kind::Move`] or [`Kind::MoveAbandoned`] it
+    /// holds these bytes too, as pending.
+    MoveBegun "move-begun" {
+        /// The buffer.
+        buffer: u64,
+        /// How many: as many as its own, or if it slides into a gap just below it, that gap.
+        reserved: u64,
+        /// The region that it goes to.
+        region: u16,
+        /// Where it will start there.
+        offset: u64,
+    }
+    /// A move was called off, and the bytes that it held are free.
+    MoveAbandoned "move-abandoned" {
+        /// The buffer, which may just have been freed.
+        buffer: u64,
+    }
+    /// A movable buffer has a new place, after compaction or an eviction, and holds no other.
     Move "move" {
         /// The buffer.
         buffer: u64,
+        /// The bytes that it now takes from the budget, with padding.
+        reserved: u64,
+        /// How many of those lie before its offset, to align it in a region of its own.
+        lead: u64 = 0,
         /// The region that it now lies in.
         region: u16,
         /// Where it now starts there.
+        offset: u64,
+    }
+    /// A planned buffer outlives its arena, and takes over the arena's bytes from its own start up.
+    Inherit "inherit" {
+        /// The planned buffer, which is live or pending.
+        buffer: u64,
+        /// The arena, which is about to be freed.
+        arena: u64,
+        /// The bytes that pass from the arena to the buffer.
+        reserved: u64,
+        /// The region that both lie in.
+        region: u16,
+        /// Where the buffer starts there.
         offset: u64,
     }
     /// Events were lost. This one has the sequence number of one of them.
@@ -220,12 +272,14 @@ macro_rules! words {
         $($(#[$variant_doc:meta])* $variant:ident $word:literal,)*
     })*) => {$(
         $(#[$doc])*
+        ///
+        /// **Cost:** never blocks; every method takes constant time.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
-            /// Something that a later hetmem wrote.
-            Other,
+            /// A word that a later release wrote.
+            Unknown,
         }
 
         impl $name {
@@ -233,7 +287,7 @@ macro_rules! words {
             pub const fn name(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*
-                    Self::Other => "other",
+                    Self::Unknown => "unknown",
                 }
             }
         }
@@ -246,7 +300,7 @@ macro_rules! words {
             fn parse(word: &str) -> Option<Self> {
                 Some(match word {
                     $($word => Self::$variant,)*
-                    _ => Self::Other,
+                    _ => Self::Unknown,
                 })
             }
         }

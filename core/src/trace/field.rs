@@ -1,6 +1,5 @@
 //! The types that an event's fields can have, to and from the words of a line.
 
-use super::Text;
 use crate::{Align, Side};
 
 /// A field as it is written.
@@ -13,9 +12,6 @@ pub enum Value<'a> {
 }
 
 pub trait Field: Sized {
-    /// What it is in a line that leaves it out, if a line may.
-    const ABSENT: Option<Self> = None;
-
     fn value(&self) -> Value<'_>;
     fn parse(word: &str) -> Option<Self>;
 }
@@ -74,19 +70,7 @@ impl Field for Side {
     }
 }
 
-impl<const N: usize> Field for Text<N> {
-    fn value(&self) -> Value<'_> {
-        Value::Text(self.as_str())
-    }
-
-    fn parse(word: &str) -> Option<Self> {
-        Self::unescape(word)
-    }
-}
-
 impl<F: Field> Field for Option<F> {
-    const ABSENT: Option<Self> = Some(None);
-
     fn value(&self) -> Value<'_> {
         self.as_ref().map_or(Value::Absent, F::value)
     }

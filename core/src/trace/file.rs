@@ -13,8 +13,12 @@ use super::{Event, Kind, SharedSink, Sink};
 /// Lines are buffered until [`flush`](Self::flush), a failed allocation, or the drop of the last
 /// clone. After a write has failed nothing more is written. `flush` returns that error; if nobody
 /// has asked by the end, it is printed to standard error.
+///
+/// **Cost:** may block on the file: when it is created, flushed or dropped, and inside the call to
+/// the memory whose event fills the 64 KiB buffer or is a failure. Each event takes a mutex, and
+/// is formatted on the heap.
 #[derive(Clone, Debug)]
-pub struct File {
+pub struct FileSink {
     output: Arc<Mutex<Output>>,
     created: Instant,
 }
@@ -27,15 +31,21 @@ struct Output {
     told: bool,
 }
 
-impl File {
+impl FileSink {
     /// Creates the file, or empties it.
+    ///
+    /// # Errors
+    /// If the file cannot be opened for writing.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let writer = Ok(BufWriter::with_capacity(64 << 10, fs::File::create(&path)?));
         let output = Output { path: path.as_ref().into(), writer, told: false };
         Ok(Self { output: Arc::new(Mutex::new(output)), created: Instant::now() })
     }
 
-    /// Writes what is buffered. It succeeds only if every event so far is in the file.
+    /// Writes what is buffered.
+    ///
+    /// # Errors
+    /// If any write has failed, now or earlier, so that the file lacks events.
     pub fn flush(&self) -> io::Result<()> {
         self.output().flush()
     }
@@ -71,7 +81,7 @@ impl Drop for Output {
     }
 }
 
-impl Sink for File {
+impl Sink for FileSink {
     fn record(&self, event: &Event) {
         // One write for the line, so that the file ends with a whole one if the program is killed.
         let line = format!("{event}\n");
@@ -88,8 +98,8 @@ impl Sink for File {
     }
 }
 
-impl From<File> for SharedSink {
-    fn from(file: File) -> Self {
+impl From<FileSink> for SharedSink {
+    fn from(file: FileSink) -> Self {
         Arc::new(file).into()
     }
 }

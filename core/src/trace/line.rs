@@ -7,12 +7,12 @@ use super::text::escape;
 use super::{Event, Kind};
 
 /// What every event's line has, just before the format's version.
-pub const MARKER: &str = "@hetmem/";
+pub(super) const MARKER: &str = "@hetmem/";
 
 /// The version of the format. New kinds, fields and words do not change it.
-pub const VERSION: u64 = 1;
+const VERSION: u64 = 1;
 
-/// Why a line that has the [`MARKER`] is not an event.
+/// Why a line that has the marker `@hetmem/` is not an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ParseError {
@@ -28,7 +28,12 @@ pub enum ParseError {
 
 impl Event {
     /// The event in a line, or `None` if it is a line of something else. What comes before the
-    /// marker or after the `;` is passed over, and so are unknown fields.
+    /// marker `@hetmem/` or after the `;` is passed over, and so are unknown fields.
+    ///
+    /// **Cost:** never blocks; time in proportion to the line's length, and no heap.
+    ///
+    /// # Errors
+    /// If the line has the marker, but is cut short, damaged, or of a later version.
     pub fn parse(line: &str) -> Result<Option<Self>, ParseError> {
         let Some((_, rest)) = line.split_once(MARKER) else {
             return Ok(None);
@@ -45,7 +50,7 @@ impl Event {
         let sequence = words.next().and_then(u64::parse).ok_or(ParseError::Invalid("sequence"))?;
         let name = words.next().filter(|name| !name.contains('='));
         let kind = Kind::parse(name.ok_or(ParseError::Missing("kind"))?, body)?;
-        Ok(Some(Self { sequence, time: field(body, "time")?, kind }))
+        Ok(Some(Self { sequence, time: field(body, "time", Some(None))?, kind }))
     }
 
     /// Both ways of printing go through here, so that they cannot differ.
@@ -62,11 +67,16 @@ impl Event {
     }
 }
 
-pub(super) fn field<F: Field>(fields: &str, key: &'static str) -> Result<F, ParseError> {
+/// The field `key`, which may be left out only if it has a `default`.
+pub(super) fn field<F: Field>(
+    fields: &str,
+    key: &'static str,
+    default: Option<F>,
+) -> Result<F, ParseError> {
     let mut words = fields.split_ascii_whitespace();
     match words.find_map(|word| word.strip_prefix(key)?.strip_prefix('=')) {
         Some(word) => F::parse(word).ok_or(ParseError::Invalid(key)),
-        None => F::ABSENT.ok_or(ParseError::Missing(key)),
+        None => default.ok_or(ParseError::Missing(key)),
     }
 }
 
@@ -134,7 +144,11 @@ impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Version(version) => {
-                write!(f, "the trace has version {version}, and this hetmem reads {VERSION}")
+                let advice = if *version > VERSION { "; use a later release" } else { "" };
+                write!(
+                    f,
+                    "the trace has version {version}, and this hetmem reads {VERSION}{advice}"
+                )
             }
             Self::Truncated => f.write_str("the event stops before its `;`"),
             Self::Missing(key) => write!(f, "the event has no `{key}`"),

@@ -11,7 +11,21 @@ use crate::{CriticalSectionLock, Lock};
 /// A sink that keeps the latest `N` events, and counts those that it had to drop for them.
 ///
 /// With its default lock, interrupts may record and read at any time.
-pub struct Ring<const N: usize, L: Lock = CriticalSectionLock> {
+///
+/// ```
+/// # use hetmem_core as hetmem;
+/// use hetmem::{SpinLock, trace::RingSink};
+///
+/// static TRACE: RingSink<32, SpinLock> = RingSink::new(); // for `memory.record(&TRACE)`
+///
+/// for event in TRACE.drain() {
+///     println!("{event}");
+/// }
+/// ```
+///
+/// **Cost:** never blocks; every method, and each event recorded or drained, takes constant time
+/// and at most one spell under the ring's own lock. No heap: each of the `N` events takes 96 bytes.
+pub struct RingSink<const N: usize, L: Lock = CriticalSectionLock> {
     kept: Locked<L, Kept<N>>,
     clock: Option<fn() -> u64>,
 }
@@ -24,7 +38,7 @@ struct Kept<const N: usize> {
     sequence: u64,
 }
 
-impl<const N: usize, L: Lock> Ring<N, L> {
+impl<const N: usize, L: Lock> RingSink<N, L> {
     /// An empty ring with no clock.
     pub const fn new() -> Self {
         let kept = Kept { events: Deque::new(), dropped: 0, untold: 0, sequence: 0 };
@@ -38,8 +52,8 @@ impl<const N: usize, L: Lock> Ring<N, L> {
         ring
     }
 
-    /// Takes the events out, oldest first, with a [`Kind::Dropped`] wherever some are missing. The
-    /// lock is held for one event at a time.
+    /// Takes the events out, oldest first, with a [`Kind::Dropped`] wherever some are missing. Those
+    /// that the iterator does not reach stay in the ring.
     pub fn drain(&self) -> impl Iterator<Item = Event> {
         iter::from_fn(|| {
             self.kept.with(|kept| match core::mem::take(&mut kept.untold) {
@@ -58,7 +72,7 @@ impl<const N: usize, L: Lock> Ring<N, L> {
     }
 }
 
-impl<const N: usize, L: Lock + Sync + 'static> Sink for Ring<N, L> {
+impl<const N: usize, L: Lock + Sync + 'static> Sink for RingSink<N, L> {
     fn record(&self, event: &Event) {
         self.kept.with(|kept| {
             if kept.events.is_full()
@@ -78,14 +92,14 @@ impl<const N: usize, L: Lock + Sync + 'static> Sink for Ring<N, L> {
     }
 }
 
-impl<const N: usize, L: Lock> Default for Ring<N, L> {
+impl<const N: usize, L: Lock> Default for RingSink<N, L> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<const N: usize, L: Lock> fmt::Debug for Ring<N, L> {
+impl<const N: usize, L: Lock> fmt::Debug for RingSink<N, L> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Ring").field("dropped", &self.dropped()).finish_non_exhaustive()
+        f.debug_struct("RingSink").field("dropped", &self.dropped()).finish_non_exhaustive()
     }
 }

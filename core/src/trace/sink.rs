@@ -9,6 +9,9 @@ use super::Event;
 /// It is called outside the memory's lock, by whichever thread or interrupt is using the memory.
 /// It should be quick, and must not allocate from that memory or wait for it. With `std`, a panic in
 /// it loses only that event. Any `Fn(&Event)` is a sink with no clock.
+///
+/// **Cost:** may block only if the implementation does. Both methods run inside the memory's own
+/// calls, `try_*` calls and drops included, so the time that they take is added to those.
 pub trait Sink: Sync + 'static {
     /// Takes one event.
     fn record(&self, event: &Event);
@@ -25,7 +28,7 @@ impl<F: Fn(&Event) + Sync + 'static> Sink for F {
     }
 }
 
-/// A [`Sink`] as a memory holds it: made from a `&'static` one, an `Arc` of one, or a `File`.
+/// A [`Sink`] as a memory holds it: made from a `&'static` one, an `Arc` of one, or a `FileSink`.
 #[derive(Clone)]
 pub struct SharedSink(Shared);
 
@@ -75,14 +78,17 @@ impl fmt::Debug for SharedSink {
 }
 
 /// Prints each event through defmt, whatever the log level.
+///
+/// **Cost:** may block at each event if the program's defmt logger does; making one takes
+/// constant time.
 #[cfg(feature = "defmt")]
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Defmt {
+pub struct DefmtSink {
     clock: Option<fn() -> u64>,
 }
 
 #[cfg(feature = "defmt")]
-impl Defmt {
+impl DefmtSink {
     /// A sink with no clock.
     pub const fn new() -> Self {
         Self { clock: None }
@@ -95,7 +101,7 @@ impl Defmt {
 }
 
 #[cfg(feature = "defmt")]
-impl Sink for Defmt {
+impl Sink for DefmtSink {
     #[inline]
     fn record(&self, event: &Event) {
         defmt::println!("{}", event);

@@ -1,6 +1,7 @@
 use std::string::{String, ToString};
 use std::{format, vec::Vec};
 
+use super::line::MARKER;
 use super::*;
 
 const MANUAL: &str = include_str!("../../../docs/reference/trace-format.md");
@@ -10,7 +11,11 @@ fn examples() -> impl Iterator<Item = &'static str> {
 }
 
 fn label(text: &str) -> Event {
-    Event { sequence: u64::MAX, time: None, kind: Kind::Label { buffer: 1, text: Text::new(text) } }
+    Event {
+        sequence: u64::MAX,
+        time: None,
+        kind: Kind::Label { buffer: 1, text: Label::new(text) },
+    }
 }
 
 #[test]
@@ -23,7 +28,7 @@ fn the_manuals_example_of_every_kind_round_trips() {
     }
     names.sort_unstable();
     names.dedup();
-    assert_eq!(names.len(), 16, "{names:?}");
+    assert_eq!(names.len(), 19, "{names:?}");
 }
 
 #[test]
@@ -55,8 +60,13 @@ fn what_a_log_or_a_later_version_adds_is_passed_over() {
     assert_eq!(kind("@hetmem/1 7 teleport buffer=x ;"), Some(Kind::Unknown));
     assert_eq!(
         kind("@hetmem/1 7 cache buffer=1 action=zero bytes=2 ;"),
-        Some(Kind::Cache { buffer: 1, action: Maintenance::Other, bytes: 2 })
+        Some(Kind::Cache { buffer: 1, action: Maintenance::Unknown, bytes: 2 })
     );
+    let alloc = "alloc buffer=1 size=1 reserved=1 align=1 heap=h offset=0 role=guest";
+    assert!(matches!(
+        Event::parse(&format!("@hetmem/1 7 {alloc} ;")).unwrap().unwrap().kind,
+        Kind::Alloc { lead: 0, region: None, role: Role::Unknown, .. }
+    ));
     assert_eq!(kind("booting hetmem/1 ;"), None);
 }
 

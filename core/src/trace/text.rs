@@ -2,22 +2,74 @@
 
 use core::fmt;
 
-/// A buffer's label, or a device's name.
-pub type Label = Text<62>;
+use super::field::{Field, Value};
 
-/// A heap's name.
-pub type Name = Text<23>;
+macro_rules! texts {
+    ($($(#[$doc:meta])* $name:ident $bytes:literal)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash)]
+        pub struct $name(Text<$bytes>);
+
+        impl $name {
+            pub(crate) fn new(text: &str) -> Self {
+                Self(Text::new(text))
+            }
+
+            /// The string.
+            ///
+            /// **Cost:** never blocks; constant time.
+            pub fn as_str(&self) -> &str {
+                self.0.as_str()
+            }
+        }
+
+        impl Field for $name {
+            fn value(&self) -> Value<'_> {
+                Value::Text(self.as_str())
+            }
+
+            fn parse(word: &str) -> Option<Self> {
+                Text::unescape(word).map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Debug::fmt(self.as_str(), f)
+            }
+        }
+    )*};
+}
+
+texts! {
+    /// A buffer's label or a device's name: as many of its first characters as fit in 62 bytes.
+    Label 62
+    /// A heap's name: as many of its first characters as fit in 23 bytes.
+    Name 23
+}
+
+impl Label {
+    pub(crate) fn from_display(value: &dyn fmt::Display) -> Self {
+        Self(Text::from_display(value))
+    }
+}
 
 /// The start of a string: as many whole characters as fit in `N` bytes, which is at most 255.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Text<const N: usize> {
+struct Text<const N: usize> {
     bytes: [u8; N],
     len: u8,
 }
 
 impl<const N: usize> Text<N> {
     /// As much of `text` as fits.
-    pub fn new(text: &str) -> Self {
+    fn new(text: &str) -> Self {
         const { assert!(N <= u8::MAX as usize) };
         let len = text.floor_char_boundary(N);
         let mut bytes = [0; N];
@@ -25,13 +77,12 @@ impl<const N: usize> Text<N> {
         Self { bytes, len: len as u8 }
     }
 
-    /// The string.
-    pub fn as_str(&self) -> &str {
+    fn as_str(&self) -> &str {
         str::from_utf8(&self.bytes[..usize::from(self.len)]).unwrap_or_default()
     }
 
     /// As much as fits of what `value` displays as.
-    pub(crate) fn from_display(value: &dyn fmt::Display) -> Self {
+    fn from_display(value: &dyn fmt::Display) -> Self {
         struct Start<const N: usize>(heapless::String<N>);
         impl<const N: usize> fmt::Write for Start<N> {
             fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -44,7 +95,7 @@ impl<const N: usize> Text<N> {
     }
 
     /// Undoes [`escape`]. The bytes that are kept must be UTF-8.
-    pub(super) fn unescape(escaped: &str) -> Option<Self> {
+    fn unescape(escaped: &str) -> Option<Self> {
         let (mut bytes, mut len, mut cut) = ([0; N], 0, false);
         let mut rest = escaped.bytes();
         while let Some(mut byte) = rest.next() {
@@ -63,18 +114,6 @@ impl<const N: usize> Text<N> {
             Err(_) => return None,
         };
         str::from_utf8(&bytes[..whole]).ok().map(Self::new)
-    }
-}
-
-impl<const N: usize> fmt::Display for Text<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl<const N: usize> fmt::Debug for Text<N> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
 use hetmem_core::backend::{Fault, FaultKind};
-use hetmem_core::trace::{Event, File, Sink};
+use hetmem_core::trace::{Event, FileSink, Sink};
 use hetmem_core::{Memory, Result};
 
 /// Records `memory` into the file that `HETMEM_TRACE` names, if it names one. A trace is of one
@@ -20,7 +20,7 @@ pub(super) fn if_asked(memory: Memory) -> Result<Memory> {
     if let earlier @ 1.. = OPENED.fetch_add(1, Ordering::Relaxed) {
         path.push(format!(".{}", earlier + 1));
     }
-    let file = File::create(path).map_err(|error| {
+    let file = FileSink::create(path).map_err(|error| {
         let cause = match error.kind() {
             io::ErrorKind::NotFound => "its folder does not exist",
             io::ErrorKind::PermissionDenied => "permission was denied",
@@ -36,7 +36,7 @@ pub(super) fn if_asked(memory: Memory) -> Result<Memory> {
 
 /// The program does not know to flush, and may exit or crash without dropping its memory.
 struct Unbuffered {
-    file: File,
+    file: FileSink,
     complaint: Once,
 }
 

@@ -7,7 +7,7 @@ use core::mem::MaybeUninit;
 use cortex_m::interrupt::{self, Mutex};
 use hetmem::embedded::cache::NoCache;
 use hetmem::embedded::{Dram, Region, Timeout};
-use hetmem::trace::Ring;
+use hetmem::trace::RingSink;
 use hetmem::{Config, CriticalSectionLock, Fence, Fixed, Manager, Traced};
 
 use crate::clock::{self, Delay};
@@ -26,7 +26,7 @@ pub static MEMORY: Manager<Dram<NoCache, Timeout<Delay>>, CriticalSectionLock, T
 };
 
 /// What the memory has done since it was last printed.
-pub static TRACE: Ring<12> = Ring::with_clock(|| 1000 * u64::from(clock::micros()));
+pub static TRACE: RingSink<12> = RingSink::with_clock(|| 1000 * u64::from(clock::micros()));
 
 static IN_FLIGHT: Mutex<Cell<Option<Fence>>> = Mutex::new(Cell::new(None));
 

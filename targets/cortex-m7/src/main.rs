@@ -29,15 +29,15 @@ use defmt::{assert, assert_eq, error, info, unwrap};
 use defmt_semihosting as _;
 use embassy_executor::Spawner;
 use hetmem::backend::Backend;
-use hetmem::trace::{Defmt, Kind, Ring};
+use hetmem::trace::{DefmtSink, Kind, RingSink};
 use hetmem::{Error, Result, State};
 use semihosting::process::exit;
 
 use frame::FRAMES;
 use memory::{DESCRIPTORS, MEMORY};
 
-static LOG: Defmt = Defmt::new();
-static LATEST: Ring<32> = Ring::new();
+static LOG: DefmtSink = DefmtSink::new();
+static LATEST: RingSink<32> = RingSink::new();
 
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
@@ -45,6 +45,7 @@ async fn main(spawner: Spawner) {
     unwrap!(MEMORY.record(&LOG));
     unwrap!(introduce());
     unwrap!(MEMORY.record(&LATEST));
+    let start = unwrap!(LATEST.drain().next()).sequence;
 
     spawner.spawn(unwrap!(tasks::filter()));
     spawner.spawn(unwrap!(tasks::pack()));
@@ -61,7 +62,7 @@ async fn main(spawner: Spawner) {
     polls::ALLOCATIONS.check("allocations");
 
     unwrap!(check_for_leaks());
-    check_the_ring();
+    check_the_ring(start);
     info!("cortex-m7: passed");
     exit(0)
 }
@@ -100,15 +101,15 @@ fn check_for_leaks() -> Result<()> {
     Ok(())
 }
 
-/// Tasks and interrupts both recorded, and each event was either kept or counted.
-fn check_the_ring() {
+/// Tasks and interrupts both recorded, and each event after `start` was either kept or counted.
+fn check_the_ring(start: u64) {
     let (mut events, mut latest) = (0, 0);
     for event in LATEST.drain() {
-        events += if let Kind::Dropped { count } = event.kind { count } else { 1 };
+        events += if let Kind::Dropped { count, .. } = event.kind { count } else { 1 };
         latest = event.sequence.max(latest);
     }
     info!("{} events, of which the ring dropped {}", events, LATEST.dropped());
-    assert_eq!((events, events - LATEST.dropped()), (latest + 1, 32));
+    assert_eq!((events, events - LATEST.dropped()), (latest - start, 32));
 }
 
 #[panic_handler]

@@ -7,7 +7,7 @@
 #[cfg(fuzzing)]
 pub mod coherence;
 mod dice;
-#[cfg(feature = "planner")]
+#[cfg(all(fuzzing, feature = "planner"))]
 pub mod planner;
 pub mod pool;
 mod process;

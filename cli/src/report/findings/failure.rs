@@ -35,7 +35,7 @@ pub fn explain(study: &Study<'_>) -> Option<Finding> {
     if failures.len() > 1 {
         text += &format!(" {} failed later.", count(failures.len() - 1, "more request"));
     }
-    let kind = if cause == FRAGMENTED { "fragmentation" } else { "out-of-memory" };
+    let kind = if cause == FRAGMENTED { "fragmentation" } else { "out_of_memory" };
     let finding = Finding::new(kind, Level::Problem, format!("Out of memory: {cause}"), text);
     Some(Finding { time: Some(failure.time), ..finding })
 }

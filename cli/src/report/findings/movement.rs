@@ -54,7 +54,7 @@ pub fn idle_prefetches(study: &Study<'_>) -> Option<Finding> {
     let text =
         format!("{fate} They cover {}, most of all in {name}.", bytes(traffic.total(idle_bytes)));
     let title = format!("{all} of {started} did no good");
-    Some(Finding { buffers, ..Finding::new("unused-prefetch", Level::Warning, title, text) })
+    Some(Finding { buffers, ..Finding::new("unused_prefetch", Level::Warning, title, text) })
 }
 
 pub fn evictions(study: &Study<'_>) -> Option<Finding> {

@@ -100,8 +100,8 @@ fn unfreed(blocks: &[Block], left: Vec<usize>, end: i128) -> Option<Finding> {
 }
 
 pub fn plan(study: &Study<'_>) -> Option<Finding> {
-    let plan = study.plan.as_ref().filter(|plan| plan.arena() > 0)?;
-    let (arena, held) = (u128::from(plan.arena()), study.scene.peak_reserved());
+    let plan = study.plan.as_ref().filter(|plan| plan.arena_bytes() > 0)?;
+    let (arena, held) = (u128::from(plan.arena_bytes()), study.scene.peak_reserved());
     let holder = match study.scene.source {
         Source::Pool => "The ordinary pool needs",
         Source::Offsets => "The trace's offsets need",

@@ -62,7 +62,7 @@ pub fn all(study: &Study<'_>, findings: &[Finding]) -> Value {
         "peak": exact(trace.peak_bytes()),
         "peakReserved": scene.peak_reserved().map(exact),
         "budget": history.budget.map(exact),
-        "planned": plan.as_ref().map(|plan| exact(plan.arena())),
+        "planned": plan.as_ref().map(|plan| exact(plan.arena_bytes())),
         "times": list(&times.0, exact),
         "seconds": seconds(study, &times),
         "labels": labels,

@@ -56,11 +56,6 @@ impl Places {
         }
     }
 
-    /// The bytes that a buffer took in its latest place.
-    pub fn bytes(&self, buffer: usize) -> Option<u64> {
-        self.latest.get(&buffer).map(|&(stay, _)| self.stays[stay].place.bytes)
-    }
-
     /// Puts a buffer at an offset in a region, and gives the buffers that it displaces.
     pub fn enter(
         &mut self,
@@ -81,35 +76,46 @@ impl Places {
         let below = self.occupied.range(first..=last).rev().map(|(_, &stay)| &self.stays[stay]);
         let reaches = |stay: &&Stay| stay.place.addresses().end > address.into();
         let covered: Vec<usize> = below.take_while(reaches).map(|stay| stay.buffer).collect();
-        covered.iter().for_each(|&other| self.leave(other, time));
-
-        let spot = (space, is_nested, address);
-        self.occupied.insert(spot, self.stays.len());
-        self.latest.insert(buffer, (self.stays.len(), spot));
-        self.stays.push(Stay { buffer, place: Place { space, address, bytes, time: time..time } });
+        covered.iter().for_each(|&other| _ = self.leave(other, time));
+        self.occupy(buffer, (space, is_nested, address), bytes, time);
         covered
     }
 
-    pub fn leave(&mut self, buffer: usize, time: i128) {
-        if let Some((stay, spot)) = self.latest.get(&buffer)
-            && self.occupied.get(spot) == Some(stay)
+    /// Takes `bytes` off the top of a buffer's place.
+    pub fn shorten(&mut self, buffer: usize, bytes: u64, time: i128) {
+        if let Some((spot, held)) = self.leave(buffer, time)
+            && held > bytes
         {
-            self.occupied.remove(spot);
-            self.stays[*stay].place.time.end = time;
+            self.occupy(buffer, spot, held - bytes, time);
         }
     }
 
-    /// Ends every region and stay, and gives the buffers that had a place.
-    pub fn clear(&mut self, time: i128) -> Vec<usize> {
+    fn occupy(&mut self, buffer: usize, spot: Spot, bytes: u64, time: i128) {
+        let (space, _, address) = spot;
+        self.occupied.insert(spot, self.stays.len());
+        self.latest.insert(buffer, (self.stays.len(), spot));
+        self.stays.push(Stay { buffer, place: Place { space, address, bytes, time: time..time } });
+    }
+
+    /// Ends a buffer's stay, if it has one, and gives its spot and its bytes.
+    pub fn leave(&mut self, buffer: usize, time: i128) -> Option<(Spot, u64)> {
+        let &(stay, spot) = self.latest.get(&buffer)?;
+        (self.occupied.get(&spot) == Some(&stay)).then(|| {
+            self.occupied.remove(&spot);
+            self.stays[stay].place.time.end = time;
+            (spot, self.stays[stay].place.bytes)
+        })
+    }
+
+    /// Ends every region and stay.
+    pub fn clear(&mut self, time: i128) {
         self.origins = HashMap::new();
         for index in mem::take(&mut self.held).into_values() {
             self.regions[index].place.time.end = time;
         }
-        let end = |stay: usize| {
+        for stay in mem::take(&mut self.occupied).into_values() {
             self.stays[stay].place.time.end = time;
-            self.stays[stay].buffer
-        };
-        mem::take(&mut self.occupied).into_values().map(end).collect()
+        }
     }
 
     pub fn hand_over(self, history: &mut History) {

@@ -114,14 +114,15 @@ impl<O: List<Event>> Journal<O> {
         self.sink.clone()
     }
 
-    /// Stops noting, and if the old sink has had all its notes, trades it for `sink` and starts anew.
+    /// Stops noting, and if the old sink has had all its notes, trades it for `sink`. The numbers
+    /// go on, so that two recordings into one file or console are one trace.
     pub fn trade(&mut self, sink: &mut Option<SharedSink>, heaps: [&'static str; 16]) -> bool {
         self.on = false;
         if self.has_notes() {
             return false;
         }
         core::mem::swap(&mut self.sink, sink);
-        (self.on, self.heaps, self.sequence) = (self.sink.is_some(), heaps, 0);
+        (self.on, self.heaps) = (self.sink.is_some(), heaps);
         true
     }
 }
@@ -172,6 +173,21 @@ impl<S: Build> Books<S> {
         }
     }
 
+    /// Notes the bytes that a buffer is moving to, if it is moving.
+    #[inline(always)]
+    pub(super) fn note_landing(&mut self, id: RecordId) {
+        if self.journal.is_on()
+            && let Some(landing) = self.landing().filter(|_| self.is_being_moved(id))
+        {
+            self.journal.note(|| Kind::MoveBegun {
+                buffer: self.records[id.index()].serial,
+                reserved: landing.size,
+                region: landing.region(),
+                offset: landing.offset(),
+            });
+        }
+    }
+
     /// The number of the latest buffer.
     pub fn latest_serial(&self) -> u64 {
         self.serial
@@ -186,6 +202,7 @@ impl<S: Build> Books<S> {
             if pending {
                 self.journal.note(|| Kind::Free { buffer: record.serial, pending });
             }
+            self.note_landing(RecordId(index as u32));
         }
         true
     }
@@ -197,6 +214,7 @@ fn allocation<S: Build>(record: &Record<S>, heap: &str) -> Kind {
         buffer: record.serial,
         size: record.coherence.layout().len as u64,
         reserved: record.site.map_or(0, |site| site.size),
+        lead: record.site.map_or(0, |site| site.lead()),
         align: record.align,
         heap: Name::new(heap),
         region: record.site.map(|site| site.region()),

@@ -46,6 +46,11 @@ impl Site {
     pub fn offset(&self) -> u64 {
         self.offset
     }
+
+    /// How much of its size lies before its offset: a dedicated site is its whole region.
+    pub fn lead(&self) -> u64 {
+        if self.block.is_none() && self.size > 0 { self.offset } else { 0 }
+    }
 }
 
 /// What keeps foreign memory alive.

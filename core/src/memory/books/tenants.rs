@@ -3,10 +3,11 @@
 //! A tenant has a site of no size and no block, so that freeing it is like freeing any buffer. When
 //! the arena goes, the tenants that are left get blocks of their own, cut from its block.
 
-use super::{Blocker, Books, Need, RecordId};
+use super::{Blocker, Books, Journaling, Need, RecordId};
 use crate::Flags;
 use crate::backend::Fault;
 use crate::memory::storage::Build;
+use crate::trace::Kind;
 
 /// A planned buffer, which may have been freed since.
 #[derive(Clone, Copy, Debug)]
@@ -66,6 +67,13 @@ impl<S: Build> Books<S> {
         }
         // It is now longer than its block, as tenants are.
         arena.flags |= Flags::PLANNED;
+        self.journal.note(|| Kind::Inherit {
+            buffer: tenant.serial,
+            arena: arena.serial,
+            reserved: site.size,
+            region: site.region(),
+            offset: site.offset(),
+        });
         let record = &mut self.records[tenant.record.index()];
         record.site = Some(site);
         if record.parts == 0 {

@@ -7,6 +7,7 @@ use core::fmt;
 #[non_exhaustive]
 pub enum PlanError {
     /// It is proved that no plan fits.
+    #[non_exhaustive]
     Impossible {
         /// The capacity asked for, or else `u64::MAX`.
         capacity: u64,
@@ -14,20 +15,23 @@ pub enum PlanError {
         lower_bound: Option<u64>,
     },
     /// The time ran out with no plan that fits, and no proof that there is none.
+    #[non_exhaustive]
     OutOfTime {
         /// The capacity asked for, or else `u64::MAX`.
         capacity: u64,
         /// The smallest arena found, unless none fitted in 64 bits.
-        arena: Option<u64>,
+        arena_bytes: Option<u64>,
         /// The bytes that any plan needs at least.
         lower_bound: u64,
     },
     /// A block's lifetime ends before it starts.
+    #[non_exhaustive]
     Reversed {
         /// The block's index.
         block: usize,
     },
     /// The plan failed its final check, which is a bug in the planner.
+    #[non_exhaustive]
     Unverified {
         /// The index of a block that is misplaced, unless the totals are at fault.
         block: Option<usize>,
@@ -43,9 +47,9 @@ impl fmt::Display for PlanError {
             Self::Impossible { lower_bound: None, .. } => {
                 f.write_str("impossible: no plan fits in a 64-bit arena")
             }
-            Self::OutOfTime { capacity, arena, .. } => {
+            Self::OutOfTime { capacity, arena_bytes, .. } => {
                 write!(f, "out of time: no plan found fits in {capacity} B, though one may exist")?;
-                arena.map_or(Ok(()), |arena| write!(f, "; the best needs {arena} B"))
+                arena_bytes.map_or(Ok(()), |arena| write!(f, "; the best needs {arena} B"))
             }
             Self::Reversed { block } => write!(f, "block {block} ends before it starts"),
             Self::Unverified { block } => {

@@ -8,9 +8,10 @@
 mod crux;
 mod error;
 mod first_fit;
+#[cfg(any(test, fuzzing))]
+pub mod model;
 mod online;
 mod parts;
-pub mod probe;
 mod reorder;
 mod search;
 mod source;
@@ -34,7 +35,10 @@ use parts::Problem;
 use team::Team;
 
 /// A block that needs an offset.
-#[derive(Clone, Debug, PartialEq, Eq)]
+///
+/// **Cost:** never blocks; every method takes constant time.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Block {
     /// When it is live, in any unit. A block that starts as another ends may take its bytes.
     pub lifetime: Range<u64>,
@@ -51,6 +55,7 @@ impl Block {
     }
 
     /// The same block, at a multiple of `align`.
+    #[must_use]
     pub const fn aligned(self, align: Align) -> Self {
         Self { align, ..self }
     }
@@ -62,6 +67,8 @@ impl Block {
 }
 
 /// Offsets at which no two blocks that are live together share a byte.
+///
+/// **Cost:** never blocks; every method but [`to_rust`](Self::to_rust) takes constant time.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Plan {
     blocks: Vec<Block>,
@@ -77,7 +84,7 @@ impl Plan {
     }
 
     /// The bytes that the plan needs: the end of its highest block.
-    pub fn arena(&self) -> u64 {
+    pub fn arena_bytes(&self) -> u64 {
         self.arena
     }
 
@@ -99,7 +106,7 @@ pub struct Progress {
     /// The time since it began.
     pub elapsed: Duration,
     /// The smallest arena so far, unless none fits in 64 bits.
-    pub arena: Option<u64>,
+    pub arena_bytes: Option<u64>,
     /// No plan needs fewer bytes than this.
     pub lower_bound: u64,
 }
@@ -107,18 +114,22 @@ pub struct Progress {
 /// Finds a [`Plan`].
 ///
 /// ```
-/// use hetmem_core::plan::{Block, Planner};
+/// # use hetmem_core as hetmem;
+/// use hetmem::plan::{Block, Planner};
 ///
 /// let blocks = [Block::new(0..2, 300), Block::new(1..3, 100), Block::new(2..3, 500)];
 /// let plan = Planner::new().plan(&blocks)?;
-/// assert_eq!(plan.arena(), 600);
+/// assert_eq!(plan.arena_bytes(), 600);
 /// assert!(plan.is_optimal());
-/// # Ok::<(), hetmem_core::plan::PlanError>(())
+/// # Ok::<(), hetmem::plan::PlanError>(())
 /// ```
+///
+/// **Cost:** never blocks; every method but [`plan`](Self::plan) takes constant time.
+#[must_use]
 pub struct Planner<'a> {
     capacity: Option<u64>,
     time: Duration,
-    /// The most turns that each thread takes.
+    /// The most turns that each thread takes: a limit that, unlike the clock, tests can repeat.
     turns: u64,
     threads: Option<NonZeroUsize>,
     progress: Box<dyn FnMut(Progress) + 'a>,
@@ -155,6 +166,14 @@ impl<'a> Planner<'a> {
 
     /// Gives each block an offset. Returns once the plan is optimal, the capacity is met or proved
     /// too small, or the time is up.
+    ///
+    /// **Cost:** may block for all of its [`time`](Self::time), with every [thread](Self::threads)
+    /// busy. The first plan and the final check come on top. Each thread's use of the heap grows
+    /// with the number of blocks.
+    ///
+    /// # Errors
+    /// If a lifetime is reversed, or if no plan is found that fits in the capacity, or without one
+    /// in 64 bits.
     pub fn plan(&mut self, blocks: &[Block]) -> Result<Plan, PlanError> {
         let began = Instant::now();
         let reversed = |block: &Block| block.lifetime.start > block.lifetime.end;
@@ -175,7 +194,7 @@ impl<'a> Planner<'a> {
         let lower_bound = lower_bound.ok_or(impossible(found.lower_bound))?;
         let arena = match u64::try_from(found.arena).ok() {
             Some(arena) if arena <= capacity => arena,
-            arena => return Err(PlanError::OutOfTime { capacity, arena, lower_bound }),
+            arena_bytes => return Err(PlanError::OutOfTime { capacity, arena_bytes, lower_bound }),
         };
         let offsets = problem.offsets_in_bytes(&found.offsets);
         let plan = Plan { blocks: blocks.to_vec(), offsets, arena, lower_bound };

@@ -142,6 +142,6 @@ impl<'a> Team<'a> {
     fn progress(&self, elapsed: Duration) -> Progress {
         let found = self.found();
         let lower_bound = u64::try_from(found.lower_bound).unwrap_or(u64::MAX);
-        Progress { elapsed, arena: u64::try_from(found.arena).ok(), lower_bound }
+        Progress { elapsed, arena_bytes: u64::try_from(found.arena).ok(), lower_bound }
     }
 }

@@ -1,4 +1,4 @@
-//! The planner at the edges. `hetmem-models` compares it with brute force.
+//! The planner at the edges. [`super::model`] compares it with brute force.
 
 use std::time::Duration;
 use std::vec;
@@ -28,7 +28,7 @@ fn impossible_is_not_out_of_time() {
     assert_eq!(hasty(3), Err(PlanError::Impossible { capacity: 3, lower_bound: Some(4) }));
     assert!(matches!(
         hasty(4),
-        Err(PlanError::OutOfTime { capacity: 4, arena: Some(5..), lower_bound: 4 })
+        Err(PlanError::OutOfTime { capacity: 4, arena_bytes: Some(5..), lower_bound: 4 })
     ));
     assert!(!hasty(100).unwrap().is_optimal());
     assert_eq!(
@@ -49,13 +49,13 @@ fn a_search_that_cannot_finish_reports_progress_and_ends() {
     let planner = Planner::new().time(Duration::from_secs(1));
     let plan = planner.progress(|progress| seen.push(progress)).plan(&blocks).unwrap();
     assert!(!plan.is_optimal());
-    assert!(seen.is_sorted_by(|a, b| a.elapsed < b.elapsed && a.arena >= b.arena));
-    assert!(seen.last().unwrap().arena >= Some(plan.arena()));
+    assert!(seen.is_sorted_by(|a, b| a.elapsed < b.elapsed && a.arena_bytes >= b.arena_bytes));
+    assert!(seen.last().unwrap().arena_bytes >= Some(plan.arena_bytes()));
 }
 
 #[test]
 fn empty_blocks_take_no_memory() {
-    let summary = |plan: Plan| (plan.offsets().to_vec(), plan.arena(), plan.is_optimal());
+    let summary = |plan: Plan| (plan.offsets().to_vec(), plan.arena_bytes(), plan.is_optimal());
     assert_eq!(planner().capacity(0).plan(&[]).map(summary), Ok((vec![], 0, true)));
     let blocks = [Block::new(0..9, 0), Block::new(4..4, 100), Block::new(0..u64::MAX, 7)];
     assert_eq!(planner().plan(&blocks).map(summary), Ok((vec![0; 3], 7, true)));
@@ -75,7 +75,7 @@ fn huge_sizes_fit_exactly_or_are_impossible() {
             Block::new(start..start + 2, size).aligned(Align::at_least(align))
         };
         let blocks: Vec<_> = (0..).zip(sizes).map(block).collect();
-        planner().time(Duration::MAX).plan(&blocks).map(|plan| plan.arena())
+        planner().time(Duration::MAX).plan(&blocks).map(|plan| plan.arena_bytes())
     };
     let (max, half) = (u64::MAX, 1 << 63);
     let overflow = Err(PlanError::Impossible { capacity: max, lower_bound: None });
@@ -101,8 +101,8 @@ fn small_blocks_do_not_creep_up_to_a_large_alignment() {
         (4..5, 1001, 1),
     ];
     let blocks = blocks.map(|(time, size, to)| Block::new(time, size).aligned(Align::at_least(to)));
-    let plan = super::probe::with_turns(planner(), 100).plan(&blocks).unwrap();
-    assert_eq!((plan.arena(), plan.is_optimal()), (2 * huge + 8, true));
+    let plan = Planner { turns: 100, ..planner() }.plan(&blocks).unwrap();
+    assert_eq!((plan.arena_bytes(), plan.is_optimal()), (2 * huge + 8, true));
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn deep_nesting_needs_no_deep_stack() {
     let blocks: Vec<_> = (0..depth)
         .flat_map(|n| [Block::new(2 * n + 1..4 * depth - n, 3), Block::new(2 * n..2 * n + 1, 2)])
         .collect();
-    assert_eq!(planner().plan(&blocks).unwrap().arena(), 3 * depth);
+    assert_eq!(planner().plan(&blocks).unwrap().arena_bytes(), 3 * depth);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn with_no_time_a_large_problem_still_gets_a_fair_plan() {
         Block::new(start..start + length, size).aligned(Align::at_least(1 << rng.u32(..8)))
     };
     let plan = planner().time(Duration::ZERO).plan(&(0..5000).map(block).collect::<Vec<_>>());
-    assert!(plan.is_ok_and(|plan| plan.arena() < plan.lower_bound() * 3 / 2));
+    assert!(plan.is_ok_and(|plan| plan.arena_bytes() < plan.lower_bound() * 3 / 2));
 }
 
 #[test]

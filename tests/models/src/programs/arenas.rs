@@ -77,7 +77,7 @@ impl<H: Handle + 'static> World<'_, H> {
         let live = |other: usize| {
             let (allocation, size) = tenants[other]?;
             let is_held = self.buffers.iter().any(|(_, spot)| spot.allocation == allocation);
-            is_held.then_some(Entry { size, ..table.entries()[other] })
+            is_held.then_some(Entry::new(table.entries()[other].offset, size))
         };
         // The bytes that a buffer did not ask for may be taken or not.
         let must_wait = (0..ENTRIES).filter_map(live).any(|other| overlap(other, planned));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::{env, fs, process, thread};
 
-use hetmem::trace::{Event, File, Kind, Ring, Sink};
+use hetmem::trace::{Event, FileSink, Kind, RingSink, Sink};
 use hetmem::{Error, Handle, StdLock, Transfers};
 
 use super::execute::World;
@@ -17,8 +17,8 @@ const KEPT: usize = 4;
 /// Passes each event to one sink of each kind.
 struct Tee {
     events: Mutex<Vec<Event>>,
-    ring: Ring<KEPT, StdLock>,
-    file: Option<File>,
+    ring: RingSink<KEPT, StdLock>,
+    file: Option<FileSink>,
 }
 
 impl Sink for Tee {
@@ -29,7 +29,7 @@ impl Sink for Tee {
     }
 
     fn now(&self) -> Option<u64> {
-        self.file.as_ref().map_or(self.ring.now(), File::now)
+        self.file.as_ref().map_or(self.ring.now(), FileSink::now)
     }
 }
 
@@ -55,12 +55,10 @@ impl<H: Handle + 'static> World<'_, H> {
             let Some(tee) = Arc::into_inner(tee) else { fail!("the memory kept its sink") };
             tee.check_file();
         }
-        // A trace does not say what a buffer that was evicted before it began will reserve.
-        let Some(recording) = recording.filter(|_| memory.stats().moves.evictions == 0) else {
-            return;
-        };
-        let file = (recording == Recording::InFile).then(|| File::create(path()).unwrap());
-        let tee = Arc::new(Tee { events: Mutex::default(), ring: Ring::with_clock(|| 7), file });
+        let Some(recording) = recording else { return };
+        let file = (recording == Recording::InFile).then(|| FileSink::create(path()).unwrap());
+        let tee =
+            Arc::new(Tee { events: Mutex::default(), ring: RingSink::with_clock(|| 7), file });
         let begun = memory.record(tee.clone());
         if self.erased.is_none() {
             tee.check_file();
@@ -79,15 +77,9 @@ impl<H: Handle + 'static> World<'_, H> {
             ensure!(ledger.follow(event), "{event} cannot follow {ledger:?}");
         }
         let stats = self.memories[0].stats();
-        // No event tells of the bytes that a buffer takes over from its arena, or of the place that
-        // a move under way holds as pending.
         let (traced, counted) = (ledger.bytes(), bytes_in(stats));
-        let is_exact =
-            [!self.planned.was_ceded, !self.planned.was_ceded && !self.judge.setup.pressed, true];
-        let agree =
-            |at: usize| traced[at] == counted[at] || (!is_exact[at] && traced[at] < counted[at]);
         ensure!(
-            (0..3).all(agree),
+            traced == counted,
             "the trace holds {traced:?} B, and the statistics {counted:?} B"
         );
         let traced =
@@ -102,10 +94,9 @@ impl<H: Handle + 'static> World<'_, H> {
             }
         }
         let (lost, kept) = new.split_at(new.len().saturating_sub(KEPT));
-        let notice = lost.last().map(|last| Event {
-            time: None,
-            kind: Kind::Dropped { count: lost.len() as u64 },
-            ..*last
+        let notice = lost.last().map(|last| {
+            let line = format!("@hetmem/1 {} dropped count={} ;", last.sequence, lost.len());
+            Event::parse(&line).unwrap().unwrap()
         });
         let drained = Vec::from_iter(tee.ring.drain());
         ensure!(

@@ -76,6 +76,7 @@ impl<S: Build> Books<S> {
         self.regions.ledger_of(&landing).pending += landing.size;
         let len = record.site.map_or(0, |site| site.size);
         self.mobility.moving = Some(Move { record: id, landing, done: 0, len });
+        self.note_landing(id);
         true
     }
 
@@ -93,7 +94,8 @@ impl<S: Build> Books<S> {
     /// Gives up the move, whose copies have all finished or never began.
     #[cold]
     pub(in crate::memory::books) fn abandon_move(&mut self) {
-        if let Some(Move { landing, .. }) = self.mobility.moving.take() {
+        if let Some(Move { record: id, landing, .. }) = self.mobility.moving.take() {
+            self.journal.note(|| Kind::MoveAbandoned { buffer: self.records[id.index()].serial });
             self.regions.ledger_of(&landing).pending -= landing.size;
             self.regions.give_back(&landing);
         }
@@ -148,6 +150,8 @@ impl<S: Build> Books<S> {
             self.regions.tag(site, id);
             self.journal.note(|| Kind::Move {
                 buffer: record.serial,
+                reserved: site.size,
+                lead: site.lead(),
                 region: site.region(),
                 offset: site.offset(),
             });

@@ -2,14 +2,15 @@
 
 use std::fmt::Debug;
 
-use hetmem_core::trace::{Event, Kind, Maintenance, Reason, Role, Text};
+use hetmem_core::trace::{Event, Maintenance, Reason, Role};
 use hetmem_core::{Align, Side};
 
 use crate::Dice;
 
 /// An event, with the words for it.
 pub struct Said {
-    pub kind: Kind,
+    /// The debug form of its kind, which only the core can construct.
+    pub kind: String,
     pub name: &'static str,
     pub fields: Vec<(&'static str, Option<String>)>,
 }
@@ -18,7 +19,10 @@ pub struct Said {
 macro_rules! said {
     ($name:literal $variant:ident { $($field:ident),* }) => {
         Said {
-            kind: Kind::$variant { $($field),* },
+            kind: {
+                let fields = [$(format!("{}: {:?}", stringify!($field), $field)),*];
+                format!("{} {{ {} }}", stringify!($variant), fields.join(", "))
+            },
             name: $name,
             fields: vec![$((stringify!($field), $field.word())),*],
         }
@@ -65,7 +69,7 @@ impl Word for str {
     }
 }
 
-impl<const N: usize> Word for Text<N> {
+impl Word for String {
     fn word(&self) -> Option<String> {
         self.as_str().word()
     }
@@ -80,7 +84,8 @@ impl<T: Word> Word for Option<T> {
 impl Said {
     /// One of the two lines, once both have parsed as the event.
     pub fn line(mut self, sequence: u64, time: Option<u64>, dice: &mut Dice<'_>) -> String {
-        let event = Event { sequence, time, kind: self.kind };
+        self.fields
+            .retain(|(key, word)| (*key, word.as_deref()) != ("lead", Some("0")) || dice.one_in(2));
         self.fields.push(("time", time.word()));
         if dice.one_in(2) {
             self.fields.push(("buffers_later", Some("x".into())));
@@ -88,7 +93,11 @@ impl Said {
         }
         let field = |(key, word): (_, Option<String>)| Some(format!("{key}={} ", word?));
         let fields: String = self.fields.into_iter().filter_map(field).collect();
-        let lines = [event.to_string(), format!("@hetmem/1 {sequence} {} {fields};", self.name)];
+        let by_the_manual = format!("@hetmem/1 {sequence} {} {fields};", self.name);
+        let event = Event::parse(&by_the_manual).unwrap().unwrap();
+        assert_eq!((event.sequence, event.time), (sequence, time), "{by_the_manual}");
+        assert_eq!(format!("{:?}", event.kind), self.kind, "{by_the_manual}");
+        let lines = [event.to_string(), by_the_manual];
         for line in &lines {
             assert!(line.bytes().all(|byte| matches!(byte, b' '..=b'~')), "{line:?}");
             assert_eq!(Event::parse(line), Ok(Some(event)), "{line}");

@@ -1,6 +1,6 @@
 //! A run of a memory: its events, and the truth behind them.
 
-use hetmem_core::trace::{Kind, Label, Maintenance, Name, Reason, Role};
+use hetmem_core::trace::{Maintenance, Reason, Role};
 use hetmem_core::{Align, Side};
 use hetmem_readers::trace::{self, Action, Format};
 
@@ -9,6 +9,7 @@ use super::super::{awkward_text, size};
 use super::lines::{Said, Word, said};
 use crate::Dice;
 
+const HEAP: &str = "ram 0";
 /// Buffers lie in the first two regions. The last comes and goes.
 const ADDRESSES: [Option<u64>; 3] = [Some(1 << 63), None, Some(4096)];
 /// The distance between two places in a region, which is more than any buffer takes.
@@ -23,6 +24,19 @@ struct Held {
     site: Option<(u16, u64)>,
     /// Its index among the expected stays.
     stay: Option<usize>,
+}
+
+impl Held {
+    /// How many of its reserved bytes lie before its offset.
+    fn lead(&self, reserved: u64) -> u64 {
+        u64::from(self.site.is_some() && self.role == Role::Internal && reserved > 1)
+    }
+}
+
+/// As many of its first characters as fit in `bytes`.
+fn first(bytes: usize, text: &str) -> String {
+    let fits = |&(at, c): &(usize, char)| at + c.len_utf8() <= bytes;
+    text.char_indices().take_while(fits).map(|(_, c)| c).collect()
 }
 
 pub struct Run {
@@ -89,7 +103,7 @@ impl Run {
 
     /// Recording begins, or goes on after a pause that some buffers did not outlive.
     fn start(&mut self, dice: &mut Dice<'_>) {
-        let (device, budget) = (Label::new(&awkward_text(3, dice)), size(dice));
+        let (device, budget) = (first(62, &awkward_text(3, dice)), size(dice));
         let time = self.say(said!("start" Start { device, budget }));
         self.end_places(time);
         (0..2).for_each(|region| self.obtain(region));
@@ -119,7 +133,7 @@ impl Run {
     }
 
     fn obtain(&mut self, region: u16) {
-        let (heap, size, address) = (Name::new("ram 0"), 1 << 62, ADDRESSES[usize::from(region)]);
+        let (heap, size, address) = (HEAP.to_owned(), 1 << 62, ADDRESSES[usize::from(region)]);
         let time = self.say(said!("region" Region { region, heap, size, address }));
         self.regions[usize::from(region)] = Some(self.expected.regions.len());
         self.expected.regions.push((address.unwrap_or(0), size, time..time));
@@ -135,7 +149,7 @@ impl Run {
             (Role::User, None),
             (Role::User, None),
             (Role::User, None),
-            (Role::Other, None),
+            (Role::Unknown, None),
             (Role::Internal, Some(trace::Role::Internal)),
             (Role::Import, Some(trace::Role::Import)),
             (Role::Planned, Some(trace::Role::Planned)),
@@ -174,17 +188,18 @@ impl Run {
     fn announce(&mut self, held: &mut Held) {
         let Buffer { size, align, .. } = self.expected.buffers[held.index];
         let (buffer, reserved, role) = (held.index as u64, self.reserved(held), held.role);
-        let (align, heap) = (Align::at_least(align), Name::new("ram 0"));
+        let (align, heap) = (Align::at_least(align), HEAP.to_owned());
         let (region, offset) = (held.site.map(|site| site.0), held.site.map_or(0, |site| site.1));
-        let said =
-            said!("alloc" Alloc { buffer, size, reserved, align, heap, region, offset, role });
+        let lead = held.lead(reserved);
+        let said = said!("alloc" Alloc { buffer, size, reserved, lead, align, heap, region, offset, role });
         let time = self.say(said);
         self.enter(held, time);
     }
 
     fn enter(&mut self, held: &mut Held, time: i128) {
         if let Some((region, offset)) = held.site.filter(|_| held.role != Role::Import) {
-            let address = ADDRESSES[usize::from(region)].unwrap_or(0) + offset;
+            let lead = held.lead(self.reserved(held));
+            let address = ADDRESSES[usize::from(region)].unwrap_or(0) + offset - lead;
             let bytes = self.reserved(held).max(self.expected.buffers[held.index].size);
             held.stay = Some(self.expected.stays.len());
             self.expected.stays.push((held.index.to_string(), (address, bytes, time..time)));
@@ -211,7 +226,7 @@ impl Run {
             }
             0..3 => {
                 truth.free(time);
-                let pending = held.stay.is_some() && dice.one_in(2);
+                let pending = dice.one_in(2);
                 self.say(said!("free" Free { buffer, pending }));
                 if !pending {
                     self.leave(&mut held, time);
@@ -220,9 +235,8 @@ impl Run {
             }
             3 => {
                 let whole = dice.pick(&["", "\0", " ", "\r"]).to_owned() + &awkward_text(24, dice);
-                let fits = |&(at, c): &(usize, char)| at + c.len_utf8() <= 62;
-                truth.label = Some(whole.char_indices().take_while(fits).map(|(_, c)| c).collect());
-                let text = Label::new(&whole);
+                let text = first(62, &whole);
+                truth.label = Some(text.clone());
                 let mut said = said!("label" Label { buffer, text });
                 said.fields[1].1 = whole.word();
                 self.say(said);
@@ -239,7 +253,9 @@ impl Run {
             }
             4 | 5 if is_movable => {
                 let (region, offset) = self.new_site(dice);
-                self.say(said!("move" Move { buffer, region, offset }));
+                let reserved = self.reserved(&held);
+                let lead = held.lead(reserved);
+                self.say(said!("move" Move { buffer, reserved, lead, region, offset }));
                 self.leave(&mut held, time);
                 held.site = Some((region, offset));
                 self.enter(&mut held, time);
@@ -254,7 +270,7 @@ impl Run {
         let (said, action) = match dice.below(4) {
             0 => (said!("transfer" Transfer { buffer, to, bytes }), Action::Transfer(to)),
             1 => {
-                let actions = [Maintenance::Clean, Maintenance::Invalidate, Maintenance::Other];
+                let actions = [Maintenance::Clean, Maintenance::Invalidate, Maintenance::Unknown];
                 let action = dice.pick(&actions);
                 (said!("cache" Cache { buffer, action, bytes }), Action::Cache)
             }
@@ -284,7 +300,7 @@ impl Run {
                 self.act(said!("wait" Wait { queue, nanos }), None, 0, Action::Wait(nanos));
             }
             1 => {
-                let (buffer, to, bytes) = (None, None, size);
+                let (buffer, to, bytes) = (None::<u64>, None::<Side>, size);
                 self.act(
                     said!("prefetch" Prefetch { buffer, to, bytes }),
                     None,
@@ -303,9 +319,9 @@ impl Run {
                     RegionSlots,
                     DeviceLimit,
                     TooLarge,
-                    Other,
+                    Unknown,
                 ];
-                let (cause, heap) = (dice.pick(&causes), Name::new(&awkward_text(12, dice)));
+                let (cause, heap) = (dice.pick(&causes), first(23, &awkward_text(12, dice)));
                 let [budget, used, pending, largest] = [1, 2, 3, 4].map(|n| size ^ n);
                 self.say(
                     said!("failure" Failure { cause, size, heap, budget, used, pending, largest }),
@@ -314,7 +330,7 @@ impl Run {
             }
             3 => match self.regions[2].take() {
                 Some(index) => {
-                    let region = 2;
+                    let region = 2u16;
                     self.say(said!("release" Release { region, size }));
                     self.expected.regions[index].2.end = time;
                 }
@@ -333,7 +349,9 @@ impl Run {
                     (Some(trace::Role::Unseen), Buffer::new(buffer, time..time, 0));
                 self.expected.buffers.push(Buffer { role, is_freed: true, ..unseen });
             }
-            _ => _ = self.say(Said { kind: Kind::Unknown, name: "teleport", fields: Vec::new() }),
+            _ => {
+                _ = self.say(Said { kind: "Unknown".into(), name: "teleport", fields: Vec::new() })
+            }
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Problems for the planner: plain, tight and extreme.
 
-use hetmem_core::Align;
-use hetmem_core::plan::Block;
+use std::vec;
+use std::vec::Vec;
 
-use crate::Dice;
+use super::Dice;
+use crate::Align;
+use crate::plan::Block;
 
 /// The most blocks that a problem has.
 pub const MAX_BLOCKS: usize = 48;

@@ -1,25 +1,17 @@
-//! Ways in for hetmem's own models, which try the planner's pieces alone. This is not stable.
+//! The exact search, alone.
 
 use std::vec::Vec;
 
 use fastrand::Rng;
 
-use super::parts::Problem;
-pub use super::search::Verdict;
-use super::search::{DeadEnds, Search};
-use super::worker::Turn;
-use super::{Block, Plan, PlanError, Planner};
-use crate::Align;
-use crate::plan::Table;
-
-/// Gives each thread at most this many turns: a limit that, unlike the clock, repeats exactly.
-pub fn with_turns(planner: Planner<'_>, turns: u64) -> Planner<'_> {
-    Planner { turns, ..planner }
-}
+use crate::plan::Block;
+use crate::plan::planner::parts::Problem;
+use crate::plan::planner::search::{DeadEnds, Search, Verdict};
+use crate::plan::planner::worker::Turn;
 
 /// What the exact search makes of each arena in turn, in at most `runs` runs for a part, with no
 /// heuristic to hide a plan that it misses. What it learns from one arena it keeps for the next.
-pub fn search_alone(blocks: &[Block], arenas: &[u64], runs: u64, seed: u64) -> Vec<Verdict> {
+pub fn alone(blocks: &[Block], arenas: &[u64], runs: u64, seed: u64) -> Vec<Verdict> {
     let Some(problem) = Problem::new(blocks) else {
         return arenas.iter().map(|_| Verdict::Impossible).collect();
     };
@@ -41,20 +33,4 @@ pub fn search_alone(blocks: &[Block], arenas: &[u64], runs: u64, seed: u64) -> V
         Verdict::Plan(problem.offsets_in_bytes(&of_parts))
     };
     arenas.iter().map(attempt).collect()
-}
-
-/// The final check, on a plan that the planner did not make.
-pub fn verify(
-    blocks: &[Block],
-    offsets: &[u64],
-    arena: u64,
-    lower_bound: u64,
-) -> Result<(), PlanError> {
-    let (blocks, offsets) = (blocks.to_vec(), offsets.to_vec());
-    super::verify::verify(&Plan { blocks, offsets, arena, lower_bound })
-}
-
-/// The check that an arena makes of its table, on a heap with this alignment.
-pub fn check_table<const N: usize>(table: &Table<N>, align: Align) -> crate::Result<()> {
-    table.check(align)
 }

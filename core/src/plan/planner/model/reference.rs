@@ -1,8 +1,10 @@
 //! What is true of a problem, by the plainest means.
 
-use std::ops::RangeInclusive;
+use core::ops::RangeInclusive;
+use std::vec;
+use std::vec::Vec;
 
-use hetmem_core::plan::Block;
+use crate::plan::Block;
 
 /// How many partial plans brute force may look at.
 const PATIENCE: u32 = 4000;

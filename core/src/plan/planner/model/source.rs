@@ -1,11 +1,14 @@
 //! A plan as Rust source, and the table that the source stands for.
 
-use hetmem_core::plan::{Block, Entry, Misfit, Plan, Table, probe};
-use hetmem_core::{Align, Error};
+use std::format;
+use std::string::ToString;
+use std::vec::Vec;
 
+use super::Dice;
 use super::problems::MAX_BLOCKS;
 use super::reference::takes_room;
-use crate::Dice;
+use crate::plan::{Block, Entry, Misfit, Plan, Table};
+use crate::{Align, Error};
 
 /// Names that would end a comment or a line, or that the compiler refuses to see in one.
 const NAMES: [&str; 6] = ["conv1", "", "a\n]); f(", "\r\"\\", "\u{202e}\u{2066}", "*/ é\0"];
@@ -20,7 +23,7 @@ pub fn check(blocks: &[Block], plan: &Plan, dice: &mut Dice<'_>) {
         panic!("{source}");
     };
     let align = blocks.iter().map(|block| block.align.bytes()).max().unwrap_or(1);
-    let (count, arena) = (blocks.len(), plan.arena());
+    let (count, arena) = (blocks.len(), plan.arena_bytes());
     let kind = "hetmem::plan::Table";
     assert_eq!(*head, format!("pub const PLAN: {kind}<{count}> = {kind}::new({arena}, {align}, ["));
     assert!(comment.starts_with("/// ") && rows.len() == count, "{source}");
@@ -38,7 +41,7 @@ pub fn check(blocks: &[Block], plan: &Plan, dice: &mut Dice<'_>) {
     }
 
     let least = blocks.iter().map(|block| block.align).min().unwrap_or(Align::ONE);
-    assert_eq!(probe::check_table(&Table::new(arena, align, entries), least), Ok(()));
+    assert_eq!(Table::new(arena, align, entries).check(least), Ok(()));
     let changed = &mut entries[dice.below(count.max(1))];
     changed.offset = changed.offset.wrapping_add(dice.pick(&[0, 1, 8, u64::MAX]));
     let table = Table::new(arena.saturating_sub(dice.within(0..=1)), align, entries);
@@ -68,5 +71,5 @@ fn check_table(table: &Table<MAX_BLOCKS>, align: Align) {
         Some(Error::Plan { entry, problem })
     };
     let expected = table.entries().iter().enumerate().find_map(misfit);
-    assert_eq!(probe::check_table(table, align).err(), expected, "{table:?}");
+    assert_eq!(table.check(align).err(), expected, "{table:?}");
 }

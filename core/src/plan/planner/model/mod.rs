@@ -4,27 +4,33 @@
 //! refusal or a lower bound from below. All the claims must agree, whether they come from the
 //! planner, its exact search alone, the same problem in disguise, or brute force.
 
+mod dice;
 mod problems;
 mod reference;
+mod search;
 mod source;
 #[cfg(test)]
 mod tests;
 
+use std::format;
+use std::string::ToString;
 use std::time::Duration;
+use std::vec::Vec;
 
-use hetmem_core::plan::probe::{self, Verdict};
-use hetmem_core::plan::{Block, Plan, PlanError, Planner, Progress};
-
-use crate::Dice;
+use super::search::Verdict;
+use super::verify::verify;
+use super::{Block, Plan, PlanError, Planner, Progress};
+use dice::Dice;
 
 /// Problems of up to this many blocks get all the turns that they want, and must be settled.
 const SETTLED: usize = 7;
 /// The turns, or runs of the search, that a larger one gets.
 const TURNS: u64 = 16;
 
-/// Plans the problem that `bytes` choose, and panics at any answer that is not true.
-pub fn check(bytes: &[u8]) {
-    let dice = &mut Dice::new(bytes);
+/// Plans a problem, and panics at any answer that is not true. `choose` makes each choice, by
+/// giving a number up to its argument.
+pub fn check(choose: &mut dyn FnMut(u64) -> u64) {
+    let dice = &mut Dice(choose);
     let settings = [(); 2].map(|()| Settings::choose(dice));
     let (blocks, known_arena) = problems::choose(dice);
     if let Some(block) = blocks.iter().position(|b| b.lifetime.start > b.lifetime.end) {
@@ -114,7 +120,7 @@ impl<'a> Optimum<'a> {
         if let Some(bytes) = wanted {
             planner = planner.capacity(bytes);
         }
-        let mut planner = probe::with_turns(planner, if must_settle { u64::MAX } else { TURNS });
+        planner.turns = if must_settle { u64::MAX } else { TURNS };
         let outcome = planner.plan(blocks);
         let context = format!("{planner:?} gave {outcome:?} for {blocks:?}");
         if settings.threads == 1 && settings.capacity.is_some_and(|choice| choice >= 192) {
@@ -125,7 +131,7 @@ impl<'a> Optimum<'a> {
         let limit = wanted.unwrap_or(u64::MAX);
         let (arena, lower_bound) = match outcome {
             Ok(ref plan) => {
-                let arena = plan.arena();
+                let arena = plan.arena_bytes();
                 let height = reference::height(blocks, plan.offsets());
                 assert!(height == Ok(arena) && arena <= limit, "{height:?}: {context}");
                 let mut placed = blocks.iter().zip(plan.offsets());
@@ -140,7 +146,7 @@ impl<'a> Optimum<'a> {
                 assert!(error.to_string().starts_with("impossible"));
                 (None, bound)
             }
-            Err(error @ PlanError::OutOfTime { capacity, arena, lower_bound }) => {
+            Err(error @ PlanError::OutOfTime { capacity, arena_bytes: arena, lower_bound }) => {
                 assert!(!must_settle && capacity == limit && lower_bound <= limit, "{context}");
                 assert!(arena.is_none_or(|arena| arena > limit), "{context}");
                 assert!(error.to_string().starts_with("out of time"));
@@ -149,7 +155,7 @@ impl<'a> Optimum<'a> {
             Err(_) => panic!("{context}"),
         };
         assert!(lower_bound >= self.peak.min(1 << 64), "{context}");
-        let reported = reports.iter().map(|report| (report.arena, report.lower_bound.into()));
+        let reported = reports.iter().map(|report| (report.arena_bytes, report.lower_bound.into()));
         for (arena, lower_bound) in reported.chain([(arena, lower_bound)]) {
             self.is_at_least(lower_bound);
             self.is_at_most(arena.map_or(u128::MAX, u128::from));
@@ -163,7 +169,7 @@ impl<'a> Optimum<'a> {
         let arenas = [dice.within(0..=63), 8, 0, dice.within(0..=63)].map(|n| self.arena_near(n));
         let must_settle = self.is_small();
         let runs = if must_settle { u64::MAX } else { TURNS / 4 };
-        let verdicts = probe::search_alone(blocks, &arenas, runs, dice.within(0..=255));
+        let verdicts = search::alone(blocks, &arenas, runs, dice.within(0..=255));
         for (arena, verdict) in arenas.into_iter().zip(verdicts) {
             match verdict {
                 Verdict::Plan(offsets) => match reference::height(blocks, &offsets) {
@@ -187,10 +193,11 @@ fn try_verifier(blocks: &[Block], plan: &Plan, dice: &mut Dice<'_>) {
         offsets[moved] = dice.pick(&edges).wrapping_add_signed(dice.pick(&[0, 1, -1]));
     }
     let height = reference::height(blocks, &offsets);
-    let arena = height.as_ref().map_or(plan.arena(), |height| *height);
+    let arena = height.as_ref().map_or(plan.arena_bytes(), |height| *height);
     let arena = arena.wrapping_add_signed(dice.pick(&[0, 0, 0, 1, -1]));
-    let lower_bound = if dice.one_in(8) { plan.arena() } else { plan.lower_bound() };
-    let verdict = probe::verify(blocks, &offsets, arena, lower_bound);
+    let lower_bound = if dice.one_in(8) { plan.arena_bytes() } else { plan.lower_bound() };
+    let verdict =
+        verify(&Plan { blocks: blocks.to_vec(), offsets: offsets.clone(), arena, lower_bound });
     let is_true = match verdict {
         Ok(()) => height == Ok(arena) && lower_bound <= arena,
         Err(PlanError::Unverified { block: Some(block) }) => {
