@@ -1,10 +1,12 @@
 //! Reading traces of every format, and reporting on them.
 
 mod browser;
+mod every_kind;
 mod lifetimes;
 mod recordings;
 mod report;
 mod rmm;
+mod samples;
 mod snapshots;
 mod tracker;
 
