@@ -47,7 +47,7 @@ jobs:
       - name: The suite on Metal, and Metal's own objects
         run: cargo test --package hetmem-suite --features metal --test backends metal
       - name: The command
-        run: cargo test --package hetmem-cli --test devices metal
+        run: cargo test --package hetmem-cli --test commands metal
       - name: The pipeline's tests
         run: cargo test --example pipeline
       - name: The pipeline

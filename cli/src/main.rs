@@ -25,7 +25,9 @@ use outcome::{Failure, Outcome};
 #[command(
     name = "hetmem",
     version,
-    after_help = "Exit status: 0 done; 1 does not fit, or a check failed; 2 bad usage or bad input."
+    after_help = "Sizes are written 4096, 0x1000, 64MiB or 1.5GB.\n\
+        To record a trace, run a program that uses hetmem with HETMEM_TRACE=run.trace.\n\
+        Exit status: 0 done; 1 does not fit, or a check failed; 2 bad usage or bad input."
 )]
 struct Cli {
     #[command(subcommand)]
@@ -39,11 +41,11 @@ struct Cli {
 enum Command {
     /// List the devices, how each shares memory, and why a backend is absent
     Info,
-    /// Run a trace of allocations through the pool, by address or with real buffers
+    /// Find how much memory a trace of allocations needs from the pool, or run it on a device
     Replay(replay::Args),
     /// Give a trace's blocks fixed offsets, in the smallest arena
     Plan(plan::Args),
-    /// Write an HTML page that shows a trace, and why it ran out of memory
+    /// Write an HTML page that shows a trace's use of memory, and why any allocation failed
     Report(report::Args),
     /// Check a backend with real kernels, and measure it
     Selftest(selftest::Args),

@@ -10,7 +10,7 @@ use crate::outcome::{Outcome, Report};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// best, cpu, opencl, opencl:mirrored or sim:PROFILE
+    /// The backend to check: best, or one that `hetmem info` lists, such as cuda or sim:jetson
     #[arg(long, value_name = "B", value_parser = backend::parse, default_value = "best")]
     backend: Selector,
 }
@@ -19,14 +19,16 @@ pub fn run(args: &Args, json: bool) -> Outcome {
     let mut report = Report::default();
     let kernels = backend::open(args.backend, Config::new(), &mut report)?;
     let mut failed = check(args.backend, &mut report, json);
+    let mut notes = Vec::new();
     if kernels.memory().device().name.to_lowercase().contains("stand-in") {
         let note = "this device is a stand-in for the driver, so the figures mean nothing";
         report.paragraph();
         report.line("note", note);
-        report.field("note", note);
+        notes.push(note.to_owned());
     }
     report.show_progress(json);
-    measure(&kernels, &mut report);
+    notes.extend(measure(&kernels, &mut report));
+    report.field("notes", notes);
     report.show_progress(json);
     failed.extend(compare(&kernels, &mut report, json));
     if failed.is_empty() {
@@ -72,11 +74,13 @@ fn words(status: &Status) -> (&'static str, Option<String>) {
     }
 }
 
-fn measure(kernels: &Kernels, report: &mut Report) {
+/// Takes the figures, or gives a note on why there are none.
+fn measure(kernels: &Kernels, report: &mut Report) -> Option<String> {
+    let mut note = None;
     report.paragraph();
     let figures = figures::measure(kernels).unwrap_or_else(|error| {
         report.line("no figures", error);
-        report.field("benchmark_error", error.to_string());
+        note = Some(format!("no figures: {error}"));
         Vec::new()
     });
     let mut rows = Vec::new();
@@ -88,6 +92,7 @@ fn measure(kernels: &Kernels, report: &mut Report) {
         rows.push(json!({ "name": figure.name, "value": figure.value, "unit": figure.unit }));
     }
     report.field("benchmarks", rows);
+    note
 }
 
 /// Runs every comparison, and returns the names of those that broke. A missed target is not that.

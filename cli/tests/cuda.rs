@@ -26,7 +26,7 @@ fn hetmem(profile: Profile, arguments: &str) -> (Value, String) {
 fn skipped_ratios(profile: Profile) -> Vec<String> {
     let (report, progress) = hetmem(profile, "selftest --backend cuda");
     assert_eq!(report["checks"].as_array().unwrap().len(), hetmem_suite::checks().len());
-    assert!(report["note"].as_str().unwrap().contains("the figures mean nothing"));
+    assert!(report["notes"][0].as_str().unwrap().contains("the figures mean nothing"));
     let ratios = report["ratios"].as_array().unwrap();
     for target in [5.0, 0.95, 1.0, 0.9] {
         assert!(ratios.iter().any(|row| row["target"] == target), "{report}");
@@ -38,7 +38,9 @@ fn skipped_ratios(profile: Profile) -> Vec<String> {
         if row["status"] == "skipped" {
             skipped.extend(name.split(',').next().map(str::to_owned));
         } else {
-            assert!(row["ratio"].as_f64().unwrap() > 0.0, "{row}");
+            let is_measured = |key| row[key].as_f64().unwrap() > 0.0;
+            assert!(["ratio", "seconds", "peer_seconds"].into_iter().all(is_measured), "{row}");
+            assert!(row["peer"].is_string(), "{row}");
         }
     }
     skipped.sort();

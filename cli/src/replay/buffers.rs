@@ -42,12 +42,14 @@ pub fn run(
     movable: bool,
     mut report: Report,
 ) -> Outcome {
-    let mut config = budget.map_or(Config::new(), |bytes| Config::new().budget(bytes));
-    let mut kernels = backend::open(selector, config, &mut report)?;
+    let config = budget.map_or(Config::new(), |bytes| Config::new().budget(bytes));
+    // No buffer spans regions, so movable ones pack tightest in one.
+    let one_region = budget.filter(|_| movable).map(|bytes| config.region_size(bytes));
+    let mut kernels = backend::open(selector, one_region.unwrap_or(config), &mut report)?;
     let halves = movable.then(|| budget_of_host_halves(kernels.memory())).flatten();
-    // No buffer spans regions, so one region packs tightest, unless host halves need a share.
-    if let Some(bytes) = budget.filter(|_| movable && halves != Some(Budget::Device)) {
-        config = config.region_size(bytes);
+    // That would leave host halves no share of a common budget, which only an open memory reveals.
+    if one_region.is_some() && halves == Some(Budget::Device) {
+        drop(kernels);
         kernels = backend::open(selector, config, &mut Report::default())?;
     }
     let memory = kernels.memory();

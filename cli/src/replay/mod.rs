@@ -19,7 +19,7 @@ use addresses::{Placement, Refusal};
 pub struct Args {
     #[command(flatten)]
     trace: Input,
-    /// Use one region of this size, such as 64MiB, instead of searching for one that works
+    /// Try an arena of this size, such as 64MiB, instead of searching for one that works
     #[arg(long, value_name = "BYTES", value_parser = size::parse)]
     arena: Option<u64>,
     /// Start and end every block at a multiple of this power of two
@@ -28,11 +28,11 @@ pub struct Args {
     /// Write the trace's rows with each block's offset, or print them if this is -
     #[arg(long, value_name = "OUT.csv")]
     placements: Option<PathBuf>,
-    /// Use real buffers and verify their contents: best, cpu, opencl, opencl:mirrored or sim:PROFILE
+    /// Use real buffers and verify their contents, on best or a backend that `hetmem info` lists
     #[arg(long, value_name = "B", value_parser = backend::parse)]
     #[arg(conflicts_with_all = ["arena", "align", "placements"])]
     backend: Option<Selector>,
-    /// With --backend, hold at most this much device memory
+    /// With --backend, hold at most this much device memory, instead of all that there is
     #[arg(long, value_name = "BYTES", value_parser = size::parse, requires = "backend")]
     #[arg(conflicts_with_all = ["arena", "align", "placements"])]
     budget: Option<u64>,

@@ -1,5 +1,7 @@
-//! `hetmem replay` and `hetmem plan`, run as a user runs them.
+//! The subcommands, run as a user runs them.
 
+mod devices;
+mod interface;
 mod plan;
 mod replay;
 

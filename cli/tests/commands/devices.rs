@@ -5,6 +5,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::interface::{TRACE, assert_keys};
+
 /// 900 B in all, and 600 B at the peak.
 const SMALL: &str = "id,lower,upper,size\na,0,2,300\nb,1,3,100\nc,2,3,500\nd,1,1,9\n";
 
@@ -47,6 +49,20 @@ fn info_gives_each_intents_sharing() {
     assert_eq!(jetson["unified"]["sharing"], "exclusive");
     assert_eq!(jetson["device_only"]["sharing"], "mirrored");
     assert_eq!(find(&info["devices"], "cpu")["copy_engine"], false);
+
+    let mut jetson = find(&info["devices"], "sim:jetson").clone();
+    let intents = jetson["intents"].take();
+    let device = "backend:text name:text summary:text total_bytes:number driver_free_bytes:number \
+        largest_buffer_bytes:number copy_engine:bool fill_pattern_bytes:number intents:object";
+    assert_keys(&jetson, &[device]);
+    for intent in ["plain", "pinned", "unified", "device_only"] {
+        let keys = "sharing:text heap:text flags:list granule_bytes:number has_address:bool";
+        assert_keys(&intents[intent], &[keys]);
+    }
+    assert_eq!(
+        find(&info["devices"], "sim:noncoherent")["intents"]["plain"]["sharing"],
+        "maintained"
+    );
 }
 
 #[test]
@@ -84,6 +100,10 @@ fn selftest_lists_every_check() {
     assert_eq!(count("passed") + count("skipped"), checks.len());
     assert!(count("passed") > count("skipped"));
     assert!(report["benchmarks"][0]["value"].as_f64().unwrap() > 0.0);
+    let keys = "ok:bool backend:text device:text notes:list ratios:list checks:list checks.name:text \
+        checks.status:text checks.detail:text benchmarks:list benchmarks.name:text \
+        benchmarks.value:number benchmarks.unit:text";
+    assert_keys(&report, &[keys]);
 }
 
 #[test]
@@ -130,6 +150,10 @@ fn movable_blocks_replay_in_a_budget_that_others_do_not_fit() {
         (&900.into(), &512.into())
     );
     assert_eq!(evicting["evictions"], 2);
+    let keys = "backend:text device:text fits:bool budget_bytes:number arena_bytes:number \
+        peak_reserved_bytes:number verified_bytes:number bytes_to_device:number \
+        bytes_to_host:number bytes_moved:number relocations:number evictions:number";
+    assert_keys(&evicting, &[TRACE, keys]);
 
     let fragmented = "replay - --backend sim:coherent --budget 640";
     assert_eq!(hetmem(&format!("{fragmented} --movable"), 0)["verified_bytes"], 900);
