@@ -36,5 +36,7 @@ pub use kernels::{Kernels, Launcher, step};
 
 /// Compiles and runs the manual's page.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/writing-a-backend.md")]
-struct WritingABackend;
+mod manual {
+    #[doc = include_str!("../../../docs/writing-a-backend.md")]
+    struct WritingABackend;
+}
