@@ -3,8 +3,7 @@
 use core::fmt;
 
 use crate::backend::Fault;
-use crate::plan::Misfit;
-use crate::{ByteSize, Flags, Intent, Side};
+use crate::{Align, ByteSize, Flags, Intent, Side};
 
 /// The result of a call on a memory or a buffer.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
@@ -231,6 +230,24 @@ pub enum Table {
     Queues,
 }
 
+/// Why an entry of a plan's [`Table`](crate::plan::Table) cannot be handed out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum Misfit {
+    /// The table has no such entry.
+    Absent,
+    /// It passes the end of the arena.
+    OutsideArena,
+    /// Its offset lacks this alignment: the heap's, the options' or the elements'.
+    /// Where caches are maintained, the heap's is the cache line.
+    Misaligned(Align),
+    /// The buffer asked for has more than the entry's bytes, which are these.
+    TooSmall(u64),
+    /// It overlaps this entry, whose buffer has not been dropped. That may be the entry itself.
+    NeighbourLive(usize),
+}
+
 impl Error {
     /// Whether a smaller allocation, or another heap, might do.
     pub(crate) fn is_lack_of_room(&self) -> bool {
@@ -400,5 +417,21 @@ impl fmt::Display for Table {
             Self::Ranges => "one buffer's ranges",
             Self::Queues => "queues",
         })
+    }
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent => f.write_str("does not exist"),
+            Self::OutsideArena => f.write_str("passes the end of the arena"),
+            Self::Misaligned(align) => {
+                write!(f, "is not aligned to {} B; plan with that alignment", align.bytes())
+            }
+            Self::TooSmall(size) => write!(f, "has only {size} B, less than was asked for"),
+            Self::NeighbourLive(other) => {
+                write!(f, "overlaps entry {other}, whose buffer is still live")
+            }
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! The `no_std`, heap-free core of hetmem. Programs use it through the `hetmem` crate.
 //!
-//! Each layer uses only those before it: [`pool`], coherence, shapes, [`backend`], memory, buffers,
-//! prefetch.
+//! Each layer uses only those before it: [`pool`], coherence, [`backend`], errors, shapes, [`trace`],
+//! memory, buffers, and then prefetch and [`plan`].
 #![no_std]
 
 #[cfg(feature = "alloc")]
@@ -18,6 +18,7 @@ mod error;
 #[cfg(test)]
 mod explore;
 mod list;
+mod lock;
 mod memory;
 pub mod plan;
 pub mod pool;
@@ -42,16 +43,16 @@ pub use coherence::{Sharing, Side};
 pub use error::{Busy, Cause, Error, Result, Shortage, Table};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
+#[cfg(target_has_atomic = "8")]
+pub use lock::SpinLock;
+#[cfg(feature = "std")]
+pub use lock::StdLock;
+pub use lock::{CriticalSectionLock, Lock, NoLock};
 #[cfg(feature = "alloc")]
 pub use memory::Growable;
-#[cfg(target_has_atomic = "8")]
-pub use memory::SpinLock;
-#[cfg(feature = "std")]
-pub use memory::StdLock;
 pub use memory::{
-    BufferId, Config, CriticalSectionLock, Fixed, Info, Lock, Manager, Memory, Movable, Moves,
-    NoLock, Options, PrefetchStats, Pressure, PressureHandler, State, Stats, Storage, Traced,
-    Transfers, Usage,
+    BufferId, Config, Fixed, Info, Manager, Memory, Movable, Moves, Options, PrefetchStats,
+    Pressure, PressureHandler, State, Stats, Storage, Traced, Transfers, Usage,
 };
 #[cfg(feature = "ndarray")]
 pub use ndarray;

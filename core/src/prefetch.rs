@@ -167,14 +167,14 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
     /// Advises the driver about memory that it migrates. Drivers apply advice to whole pages, which
     /// small pooled buffers share. It is withdrawn when the buffer is freed.
     ///
-    /// **Cost:** may block in the driver, which it calls once.
+    /// **Cost:** never blocks; one driver call.
     pub fn advise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
         self.change_advice(subject, AdviceChange::Set(advice))
     }
 
     /// Withdraws advice.
     ///
-    /// **Cost:** may block in the driver, which it calls once.
+    /// **Cost:** never blocks; one driver call.
     pub fn unadvise(&self, subject: &dyn Prefetchable, advice: Advice) -> Hint {
         self.change_advice(subject, AdviceChange::Unset(advice))
     }

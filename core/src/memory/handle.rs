@@ -3,7 +3,8 @@
 use core::fmt;
 
 use super::engine::Engine;
-use super::{Inspect, Lock, Manager, Storage};
+use super::{Inspect, Manager, Storage};
+use crate::Lock;
 use crate::backend::Backend;
 
 /// Proves that a call comes from this crate: bounds expose a sealed trait's methods to anyone.
@@ -75,7 +76,7 @@ impl Memory {
     /// **Cost:** never blocks; one allocation on the heap. Regions are obtained when buffers need
     /// them.
     pub fn with_config(backend: impl Backend + Send + Sync, config: super::Config) -> Self {
-        Manager::<_, super::lock::BriefLock, super::Growable>::new(backend, config).into()
+        Manager::<_, crate::lock::BriefLock, super::Growable>::new(backend, config).into()
     }
 }
 

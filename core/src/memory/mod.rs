@@ -12,7 +12,6 @@ mod handle;
 mod history;
 mod info;
 mod lease;
-mod lock;
 mod options;
 mod owner;
 mod pressure;
@@ -31,12 +30,6 @@ pub use handle::Memory;
 pub(crate) use handle::{Backed, engine, is_same_memory};
 pub use info::{BufferId, Info, State};
 pub(crate) use lease::Lease;
-pub(crate) use lock::Locked;
-#[cfg(target_has_atomic = "8")]
-pub use lock::SpinLock;
-#[cfg(feature = "std")]
-pub use lock::StdLock;
-pub use lock::{CriticalSectionLock, Lock, NoLock};
 pub use options::Options;
 pub(crate) use owner::Owner;
 pub use pressure::{Pressure, PressureHandler};

@@ -13,4 +13,6 @@ pub use arena::Arena;
 pub use planner::model::check as check_planner;
 #[cfg(feature = "std")]
 pub use planner::{Block, Plan, PlanError, Planner, Progress};
-pub use table::{Entry, Misfit, Table};
+pub use table::{Entry, Table};
+
+pub use crate::error::Misfit;

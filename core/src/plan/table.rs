@@ -1,5 +1,6 @@
 //! A plan as a constant.
 
+use crate::error::Misfit;
 use crate::{Align, Error, Result};
 
 /// The place of one block in a [`Table`].
@@ -66,39 +67,5 @@ impl<const N: usize> Table<N> {
             }
         }
         Ok(())
-    }
-}
-
-/// Why an entry of a [`Table`] cannot be handed out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub enum Misfit {
-    /// The table has no such entry.
-    Absent,
-    /// It passes the end of the arena.
-    OutsideArena,
-    /// Its offset lacks this alignment: the heap's, the options' or the elements'.
-    /// Where caches are maintained, the heap's is the cache line.
-    Misaligned(Align),
-    /// The buffer asked for has more than the entry's bytes, which are these.
-    TooSmall(u64),
-    /// It overlaps this entry, whose buffer has not been dropped. That may be the entry itself.
-    NeighbourLive(usize),
-}
-
-impl core::fmt::Display for Misfit {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        match self {
-            Self::Absent => f.write_str("does not exist"),
-            Self::OutsideArena => f.write_str("passes the end of the arena"),
-            Self::Misaligned(align) => {
-                write!(f, "is not aligned to {} B; plan with that alignment", align.bytes())
-            }
-            Self::TooSmall(size) => write!(f, "has only {size} B, less than was asked for"),
-            Self::NeighbourLive(other) => {
-                write!(f, "overlaps entry {other}, whose buffer is still live")
-            }
-        }
     }
 }

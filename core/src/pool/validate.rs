@@ -203,7 +203,8 @@ mod tests {
         for &(corrupt, broken) in cases {
             let (mut placer, mut slots) = sound_pool();
             corrupt(&mut placer, &mut slots);
-            assert_eq!(Pool { placer, slots: &mut slots }.validate(), Err(broken));
+            let verdict = Pool { placer, slots: &mut slots }.validate();
+            assert_eq!(verdict, Err(crate::pool::PoolError::Broken { invariant: broken }));
         }
     }
 }

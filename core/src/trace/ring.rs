@@ -5,7 +5,7 @@ use core::{fmt, iter};
 use heapless::Deque;
 
 use super::{Event, Kind, Sink};
-use crate::memory::Locked;
+use crate::lock::Locked;
 use crate::{CriticalSectionLock, Lock};
 
 /// A sink that keeps the latest `N` events, and counts those that it had to drop for them.

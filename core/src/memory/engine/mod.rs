@@ -30,9 +30,9 @@ use stamp::Stamp;
 pub use tenants::Tenants;
 
 use super::storage::{Build, Built};
-use super::{Config, Lock, Patience, Storage};
+use super::{Config, Patience, Storage};
 use crate::backend::{Backend, Fault, FaultKind, Lacks};
-use crate::{Busy, Error, Result};
+use crate::{Busy, Error, Lock, Result};
 
 /// All that the layers above need from a memory, in a form that can be `dyn`.
 pub trait Engine:

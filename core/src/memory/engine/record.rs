@@ -4,10 +4,11 @@ use core::fmt;
 
 use super::{Allocate, Manager};
 use crate::backend::{Backend, Budget, Fault, Heap, Mark};
+use crate::lock::Locked;
 use crate::memory::access::Urgency;
 use crate::memory::books::{Books, Journaling};
 use crate::memory::storage::{Build, Built};
-use crate::memory::{Locked, Patience, RecordId, Request};
+use crate::memory::{Patience, RecordId, Request};
 use crate::trace::{Kind, Label, Name, Reason, SharedSink};
 use crate::{Cause, Error, Lock, Result, Storage, Table};
 

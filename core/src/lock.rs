@@ -1,4 +1,4 @@
-//! The locks that a memory can be built on.
+//! The locks that a memory or a ring of events can be built on.
 #![allow(unsafe_code)]
 
 use core::cell::{Cell, UnsafeCell};
