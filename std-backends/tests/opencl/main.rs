@@ -10,7 +10,6 @@
 
 mod backend;
 mod buffers;
-#[path = "../support/opencl.rs"]
 mod device;
 mod foreign;
 #[path = "../support/gpu.rs"]
