@@ -96,6 +96,8 @@ mod manual {
     struct Cuda;
     #[doc = include_str!("../docs/reference/opencl.md")]
     struct OpenCl;
+    #[doc = include_str!("../docs/memory-use.md")]
+    struct MemoryUse;
     #[doc = include_str!("../docs/reference/planning.md")]
     struct Planning;
     #[doc = include_str!("../docs/reference/prefetch.md")]

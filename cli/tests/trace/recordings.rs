@@ -120,6 +120,31 @@ fn what_a_later_release_adds_is_passed_over_and_noted() {
 }
 
 #[test]
+fn events_in_any_order_give_a_consistent_trace_or_an_error() {
+    let kinds = Vec::from_iter(crate::samples::KINDS.split(' '));
+    let numbers =
+        "buffer arena region offset size reserved lead bytes budget used largest queue count";
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let event = |_| {
+            let kind = kinds[rng.usize(..kinds.len())];
+            let kind = [kind, kind, "alloc", "inherit", "start"][rng.usize(..5)];
+            let role = ["user", "planned", "planned", "import"][rng.usize(..4)];
+            let pending = if kind == "failure" { "0" } else { ["true", "false"][rng.usize(..2)] };
+            let numbers = numbers.split(' ').map(|key| format!("{key}={} ", rng.u8(..4)));
+            format!(
+                "{kind} {}role={role} pending={pending} align=1 heap=h device=d text=t to=host \
+                 hit=true cause=budget action=clean",
+                String::from_iter(numbers)
+            )
+        };
+        let file = recording(&Vec::from_iter((0..12).map(event)));
+        assert!(parse(&file).err().is_none_or(|error| error.cause.contains("already allocated")));
+        hetmem_models::readers::check(&[&[0], file.as_bytes()].concat());
+    }
+}
+
+#[test]
 fn noise_at_reset_may_look_like_the_start_of_another_kind_of_file() {
     for noise in [&b"\x80\0"[..], b"]q", b"\xff\xfe", b"\xfe\xff", &b"~\0".repeat(900)] {
         let trace = parse([noise, FRAME.as_bytes()].concat()).unwrap();
