@@ -124,7 +124,7 @@ fn a_trace_that_begins_midway_has_each_event_once() {
                     _ => {}
                 }
             }
-            assert_eq!(live, [], "these were never freed");
+            assert!(live.is_empty(), "{live:?} were never freed");
             Ok(())
         });
     });
