@@ -4,14 +4,21 @@ use std::path::PathBuf;
 use std::process::{self, Command};
 use std::{env, fs};
 
+use serde_json::Value;
+
 use crate::process::{Run, command};
 use crate::summary::{Outcome, Stop, ensure};
 use crate::text::Page;
 use crate::workspace::{Package, Workspace};
 
-/// What cargo rightly says: the project has no address, and packages hold no tests or examples.
-const EXPECTED_WARNINGS: [&str; 2] =
-    ["has no documentation, homepage or repository", "is not included in the published package"];
+const EXPECTED_WARNINGS: [&str; 3] = [
+    // The project has no address.
+    "has no documentation, homepage or repository",
+    // Tests and examples need crates that are not published.
+    "is not included in the published package",
+    // Cargo leaves the workspace's profiles, which name some of those, in the root's package.
+    "in profile `dev` did not match any packages",
+];
 
 const REQUIRED_FILES: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];
 
@@ -139,10 +146,7 @@ impl Outside {
         ensure(hetmem("info")?.0.contains("cpu"), "`hetmem info` does not list the CPU")?;
         hetmem("selftest --backend cpu")?;
         fs::write(self.folder.join("lifetimes.csv"), LIFETIMES)?;
-        let (plan, summary) = hetmem("plan lifetimes.csv")?;
-        ensure(
-            (plan + &summary).contains("2048"),
-            "`hetmem plan` did not find the arena of 2048 bytes",
-        )
+        let plan: Value = serde_json::from_str(&hetmem("plan lifetimes.csv --json")?.0)?;
+        ensure(plan["arena_bytes"] == 2048, "`hetmem plan` did not find the arena of 2048 bytes")
     }
 }
