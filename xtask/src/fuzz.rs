@@ -10,7 +10,7 @@ use crate::process::{Run, command};
 use crate::sanitize::{nightly, require_nightly};
 use crate::setup;
 use crate::steps::DENY_WARNINGS;
-use crate::summary::{Outcome, Stop, Summary};
+use crate::summary::{Outcome, Stop, Summary, ensure};
 use crate::workspace::Workspace;
 
 /// Each target, and its longest input in bytes.
@@ -120,7 +120,7 @@ fn judge(report: &Value) -> Outcome {
     let [reached, all] = lines(&report["totals"]);
     let percent = 100.0 * reached / all;
     println!("{reached} of the core's {all} lines: {percent:.1}%");
-    (percent >= ENOUGH).then_some(()).ok_or(Stop::Failed(format!("that is under {ENOUGH}%")))
+    ensure(percent >= ENOUGH, format!("that is under {ENOUGH}%"))
 }
 
 fn files_in(folder: &Path) -> Outcome<Vec<PathBuf>> {

@@ -19,12 +19,11 @@ pub fn run(workspace: &Workspace) -> Outcome {
     let runtime = runtime().ok_or(Stop::Skipped("Oclgrind's library is not beside it".into()))?;
     let mut printed = String::new();
     for (target, filter) in TESTS {
-        let test = format!("test --workspace --all-features {target}");
         // Built first, so that standard error holds nothing of the compiler's.
-        workspace.cargo(&test).arg("--no-run").run()?;
+        workspace.tests(target).arg("--no-run").run()?;
         let (output, errors) = workspace
             // Oclgrind is not thread-safe.
-            .cargo(&format!("{test} --quiet -- {filter} --test-threads=1 --show-output"))
+            .tests(&format!("{target} --quiet -- {filter} --test-threads=1 --show-output"))
             // The backend loads its library by name, so `oclgrind PROGRAM` would not replace it.
             .env("OPENCL_DYLIB_PATH", &runtime)
             .env("OCLGRIND_CHECK_API", "1")

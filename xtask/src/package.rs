@@ -11,13 +11,11 @@ use crate::summary::{Outcome, Stop, ensure};
 use crate::text::Page;
 use crate::workspace::{Package, Workspace};
 
-const EXPECTED_WARNINGS: [&str; 3] = [
+const EXPECTED_WARNINGS: [&str; 2] = [
     // The project has no address.
     "has no documentation, homepage or repository",
     // Tests and examples need crates that are not published.
     "is not included in the published package",
-    // Cargo leaves the workspace's profiles, which name some of those, in the root's package.
-    "in profile `dev` did not match any packages",
 ];
 
 const REQUIRED_FILES: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];

@@ -154,7 +154,7 @@ fn docs(workspace: &Workspace) -> Outcome {
 }
 
 fn tests(workspace: &Workspace) -> Outcome {
-    let mut cargo = workspace.cargo("test --workspace --all-features --no-fail-fast");
+    let mut cargo = workspace.tests("--no-fail-fast");
     if setup::has_opencl_device() {
         cargo.env("HETMEM_REQUIRE_OPENCL", "1");
     }

@@ -9,6 +9,10 @@ use serde_json::Value;
 use crate::process::{Run, command};
 use crate::summary::{Outcome, Stop};
 
+/// Tests spend time in these too. Were they in the manifest's profile, cargo would warn everyone who
+/// installs the command that it has no such packages.
+const OPTIMISED: [&str; 2] = ["cuda-stand-in", "shuttle-engine"];
+
 pub struct Workspace {
     pub root: PathBuf,
     /// Cargo's build folder.
@@ -75,6 +79,15 @@ impl Workspace {
     /// The published packages that have a library.
     pub fn libraries(&self) -> impl Iterator<Item = &Package> {
         self.published.iter().filter(|package| package.is_library)
+    }
+
+    /// `cargo test` with these arguments, always on the same build of the whole workspace.
+    pub fn tests(&self, arguments: &str) -> Command {
+        let mut cargo = self.cargo("test --workspace --all-features");
+        cargo
+            .args(OPTIMISED.map(|name| format!("--config=profile.dev.package.{name}.opt-level=1")));
+        cargo.args(arguments.split_whitespace());
+        cargo
     }
 
     /// Cargo with these arguments, in the workspace's root.
