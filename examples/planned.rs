@@ -72,7 +72,7 @@ impl Device {
 /// The lifetimes of one frame's buffers, in the order of their allocation.
 fn record() -> Result<Vec<Block>> {
     let (device, (sender, events)) = (Device::with_ram(1 << 20)?, mpsc::channel());
-    device.memory.record(Arc::new(move |event: &Event| _ = sender.send(*event)))?;
+    device.memory.start_recording(Arc::new(move |event: &Event| _ = sender.send(*event)))?;
     device.frame(0, |len| device.memory.alloc(len))?;
     device.memory.stop_recording();
 

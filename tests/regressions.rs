@@ -6,11 +6,12 @@ use std::task::Poll;
 
 use hetmem::backend::FaultKind;
 use hetmem::bytemuck::{Pod, Zeroable};
+use hetmem::cpu::Cpu;
 use hetmem::sim::{Profile, Sim};
 use hetmem::trace::Event;
 use hetmem::{
-    Align, Buffer, Config, Error, Fixed, Foreign, Growable, Manager, Memory, NoLock, Options,
-    Result,
+    Align, Buffer, Cause, Config, Error, Fixed, Foreign, Growable, Manager, Memory, NoLock,
+    Options, Result, Shortage,
 };
 
 #[test]
@@ -168,7 +169,7 @@ fn a_sink_that_asks_for_statistics_is_not_entered_again() -> Result<()> {
     let memory = Memory::new(Sim::new(Profile::Coherent, 1));
     let (asker, heard) = (memory.clone(), Arc::new(Mutex::new(Vec::new())));
     let log = Arc::clone(&heard);
-    memory.record(Arc::new(move |event: &Event| {
+    memory.start_recording(Arc::new(move |event: &Event| {
         asker.stats();
         log.lock().unwrap().push(event.sequence);
     }))?;
@@ -202,4 +203,15 @@ fn a_view_that_is_advanced_to_its_end_has_no_span_left() -> Result<()> {
     view.advance(3)?;
     assert!(view.span().is_empty());
     Ok(())
+}
+
+#[test]
+fn a_budget_with_no_room_to_align_is_not_called_fragmented() {
+    let memory = Memory::with_config(Cpu::new(), Config::new().budget(1 << 20));
+    let aligned = Options::plain().align(Align::at_least(1 << 20));
+    let refused = memory.alloc_with::<u8>(1 << 20, aligned).unwrap_err();
+    assert!(
+        matches!(refused, Error::OutOfMemory(Shortage { cause: Cause::Budget, .. })),
+        "{refused}"
+    );
 }

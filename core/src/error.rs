@@ -145,7 +145,7 @@ pub enum Error {
     /// The call would have had to wait, and may succeed later.
     Busy(Busy),
     /// A table of the memory's storage is full.
-    TableFull(Table),
+    TableFull(TableKind),
     /// The buffer behind a raw handle has been freed.
     StaleHandle,
     /// A queue, fence, guard or handle belongs to another memory, or another kind of backend.
@@ -195,7 +195,7 @@ pub enum Cause {
     /// Freed blocks are waiting for their fences.
     FencesPending,
     /// A table of the memory's storage is full.
-    Slots(Table),
+    Slots(TableKind),
     /// The driver refused, although the budget had room.
     DeviceLimit,
 }
@@ -219,7 +219,7 @@ pub enum Busy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-pub enum Table {
+pub enum TableKind {
     /// Buffers, with their host halves, staging chunks and blocks.
     Buffers,
     /// Regions obtained from the backend, and imports.
@@ -397,7 +397,7 @@ impl fmt::Display for Busy {
     }
 }
 
-impl Table {
+impl TableKind {
     /// The parameter of [`Fixed`](crate::Fixed) that sizes it.
     const fn parameter(self) -> &'static str {
         match self {
@@ -409,7 +409,7 @@ impl Table {
     }
 }
 
-impl fmt::Display for Table {
+impl fmt::Display for TableKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Buffers => "buffers",

@@ -1,7 +1,7 @@
 //! The `no_std`, heap-free core of hetmem. Programs use it through the `hetmem` crate.
 //!
-//! Each layer uses only those before it: [`pool`], coherence, [`backend`], errors, shapes, [`trace`],
-//! memory, buffers, and then prefetch and [`plan`].
+//! Each layer uses only those before it: alignments, lists and locks, [`pool`], coherence,
+//! [`backend`], errors, shapes, [`trace`], memory, buffers, and then prefetch and [`plan`].
 #![no_std]
 
 #[cfg(feature = "alloc")]
@@ -40,7 +40,7 @@ pub use bytes::ByteSize;
 #[doc(hidden)]
 pub use coherence::model::run_program as run_coherence_program;
 pub use coherence::{Sharing, Side};
-pub use error::{Busy, Cause, Error, Result, Shortage, Table};
+pub use error::{Busy, Cause, Error, Result, Shortage, TableKind};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 #[cfg(target_has_atomic = "8")]

@@ -24,7 +24,7 @@ impl Tape {
         let lines = Arc::<Mutex<Vec<String>>>::default();
         let shared = lines.clone();
         let sink = move |event: &Event| shared.lock().unwrap().push(event.to_string());
-        memory.record(Arc::new(sink)).unwrap();
+        memory.start_recording(Arc::new(sink)).unwrap();
         Self(lines)
     }
 

@@ -152,7 +152,7 @@ fn a_full_table_of_buffers_is_emptied_of_pending_frees_and_then_named() -> Resul
     arena.alloc::<u8>(256)?.fill_on(.., 1, &queue)?;
     let _third = arena.alloc::<u8>(256)?;
     let Err(Error::OutOfMemory(shortage)) = arena.alloc::<u8>(256) else { panic!("it fitted") };
-    assert_eq!(shortage.cause, Cause::Slots(hetmem::Table::Buffers));
+    assert_eq!(shortage.cause, Cause::Slots(hetmem::TableKind::Buffers));
     drop(arena);
     memory.validate()
 }

@@ -61,7 +61,7 @@ fn fixed_storage_records_only_if_it_is_traced() -> Result<()> {
     type Tables = Fixed<32, 3, 2, 4, 16>;
     let sim = || Sim::new(Profile::Discrete, 1);
     let plain = Manager::<_, StdLock, Tables>::new(sim(), Config::new());
-    assert!(matches!(plain.record(Arc::new(|_: &Event| {})), Err(Error::Invalid(_))));
+    assert!(matches!(plain.start_recording(Arc::new(|_: &Event| {})), Err(Error::Invalid(_))));
 
     let traced = &Manager::<_, StdLock, Traced<Tables>>::new(sim(), Config::new());
     let tape = Tape::of(&traced);
@@ -185,7 +185,7 @@ fn an_import_reserves_nothing() -> Result<()> {
 fn a_sink_runs_outside_the_lock_and_its_panic_harms_nothing() -> Result<()> {
     let (_, memory) = open(Profile::Discrete, 1);
     let (inner, (send, seen)) = (memory.clone(), std::sync::mpsc::channel());
-    memory.record(Arc::new(move |event: &Event| {
+    memory.start_recording(Arc::new(move |event: &Event| {
         send.send(inner.stats().allocations).unwrap();
         assert!(!matches!(event.kind, Kind::Transfer { .. }), "a sink's own fault");
     }))?;

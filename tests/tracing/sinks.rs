@@ -18,7 +18,7 @@ fn scratch(name: &str) -> PathBuf {
 fn a_ring_keeps_the_latest_events_and_says_how_many_it_dropped() -> Result<()> {
     static RING: RingSink<4> = RingSink::with_clock(|| 99);
     let (_, memory) = open(Profile::Coherent, 1);
-    memory.record(&RING)?;
+    memory.start_recording(&RING)?;
     for _ in 0..5 {
         memory.alloc::<u8>(1)?;
     }
@@ -40,7 +40,7 @@ fn a_ring_keeps_the_latest_events_and_says_how_many_it_dropped() -> Result<()> {
 fn a_file_is_written_at_a_failure_and_when_its_memory_goes() -> Result<()> {
     let (path, (_, memory)) = (scratch("file.trace"), open(Profile::Coherent, 1));
     let written = || parse(&fs::read_to_string(&path).unwrap());
-    memory.record(FileSink::create(&path).unwrap())?;
+    memory.start_recording(FileSink::create(&path).unwrap())?;
     let buffer = memory.alloc::<u8>(1)?;
     assert_eq!(written(), []);
     memory.alloc::<u8>(1 << 40).unwrap_err();
@@ -56,7 +56,7 @@ fn a_file_is_written_at_a_failure_and_when_its_memory_goes() -> Result<()> {
 #[cfg(target_os = "linux")]
 fn a_full_disk_is_reported_by_every_flush_and_fails_no_allocation() -> Result<()> {
     let (file, (_, memory)) = (FileSink::create("/dev/full").unwrap(), open(Profile::Coherent, 1));
-    memory.record(file.clone())?;
+    memory.start_recording(file.clone())?;
     for _ in 0..2 {
         (0..1000).try_for_each(|_| memory.alloc::<u8>(1).map(drop))?;
         let error = file.flush().unwrap_err();

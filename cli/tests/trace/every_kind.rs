@@ -66,7 +66,7 @@ fn plan(memory: &Memory) -> Result<Buffer<u8>> {
 fn record_a_gpu(file: &FileSink) -> Result<()> {
     let config = Config::new().budget(8192).region_size(8192);
     let memory = Memory::with_config(Sim::new(Profile::Discrete, 1).lazy(), config);
-    memory.record(file.clone())?;
+    memory.start_recording(file.clone())?;
     transfer(&memory)?;
     align_far(&memory)?;
     compact_and_evict(&memory)?;
@@ -75,7 +75,7 @@ fn record_a_gpu(file: &FileSink) -> Result<()> {
     let unseen_end = named(&memory, "freed in the pause", 300, Options::plain())?;
     memory.stop_recording();
     drop(unseen_end);
-    memory.record(file.clone())?;
+    memory.start_recording(file.clone())?;
     memory.alloc::<u8>(8000).unwrap_err();
     memory.stop_recording();
     Ok(())
@@ -87,7 +87,7 @@ fn record_a_board() -> Result<String> {
     let memory = Memory::with_config(Sim::new(Profile::Noncoherent, 1), Config::new().budget(4096));
     let mut console = String::from("boot\r\n");
     let mut print = || RING.drain().for_each(|event| console += &format!("INFO {event}\r\n"));
-    memory.record(&RING)?;
+    memory.start_recording(&RING)?;
     let mut packet = named(&memory, "packet", 100, Options::plain())?;
     print();
     packet.write(..)?.fill(1);

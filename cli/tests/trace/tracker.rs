@@ -46,7 +46,7 @@ fn a_recorded_program_gets_its_faults_named() {
     let trace = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tracker.trace");
     let config = Config::new().budget(1 << 20).region_size(1 << 20);
     let memory = Memory::with_config(Sim::new(Profile::Discrete, 1), config);
-    memory.record(FileSink::create(&trace).unwrap()).unwrap();
+    memory.start_recording(FileSink::create(&trace).unwrap()).unwrap();
     let ending = track(&memory);
     assert!(matches!(ending, Err(Error::OutOfMemory(_))), "{ending:?}");
     memory.stop_recording();

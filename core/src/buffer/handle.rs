@@ -242,7 +242,7 @@ macro_rules! memory_methods {
         ///
         /// **Cost:** may block if the sink does, and so may every call while it is recording.
         /// Starting takes time in proportion to the buffers.
-        $vis fn record(&$this, sink: impl Into<SharedSink>) -> Result<()> {
+        $vis fn start_recording(&$this, sink: impl Into<SharedSink>) -> Result<()> {
             engine(&$handle).set_sink(Some(sink.into()))
         }
 

@@ -148,7 +148,7 @@ impl<const B: usize, const H: usize, const Q: usize, const N: usize, const R: us
     const RANGES: usize = N;
 }
 
-/// The storage `S`, for a memory that can [record](crate::Manager::record) a trace. Without this,
+/// The storage `S`, for a memory that can [record](crate::Manager::start_recording) a trace. Without this,
 /// [`Fixed`] storage has no code or RAM for recording. `Growable` storage does not need it.
 #[derive(Debug)]
 pub struct Traced<S>(PhantomData<S>);

@@ -1,6 +1,6 @@
 //! What a memory did, as [`Event`]s, and the text format that they are written in.
 //!
-//! [`Memory::record`](crate::Memory::record) sends a memory's events to a [`Sink`]: a [`RingSink`],
+//! [`Memory::start_recording`](crate::Memory::start_recording) sends a memory's events to a [`Sink`]: a [`RingSink`],
 //! a `DefmtSink` with the `defmt` feature, a `FileSink` with `std`, or one of the program's own. The
 //! `hetmem` command reads their lines, and so will every later release of it.
 //!

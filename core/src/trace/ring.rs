@@ -16,7 +16,7 @@ use crate::{CriticalSectionLock, Lock};
 /// # use hetmem_core as hetmem;
 /// use hetmem::{SpinLock, trace::RingSink};
 ///
-/// static TRACE: RingSink<32, SpinLock> = RingSink::new(); // for `memory.record(&TRACE)`
+/// static TRACE: RingSink<32, SpinLock> = RingSink::new(); // for `memory.start_recording(&TRACE)`
 ///
 /// for event in TRACE.drain() {
 ///     println!("{event}");

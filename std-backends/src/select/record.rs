@@ -30,7 +30,7 @@ pub(super) fn if_asked(memory: Memory) -> Result<Memory> {
         Fault::new(FaultKind::Failed, "creating the file that HETMEM_TRACE names")
             .because(cause, error.raw_os_error().unwrap_or(0))
     })?;
-    memory.record(Arc::new(Unbuffered { file, complaint: Once::new() }))?;
+    memory.start_recording(Arc::new(Unbuffered { file, complaint: Once::new() }))?;
     Ok(memory)
 }
 

@@ -29,7 +29,7 @@ fn main() -> ! {
     let core = cortex_m::Peripherals::take().unwrap();
     let dma = Dma::take().unwrap();
     clock::start(core.SYST);
-    report("recording", MEMORY.record(&TRACE));
+    report("recording", MEMORY.start_recording(&TRACE));
 
     report("borrowed guards, &Manager", borrowed_guards(&MEMORY, dma));
     report("borrowed guards, Memory", borrowed_guards(Memory::from(&MEMORY), dma));

@@ -42,9 +42,9 @@ static LATEST: RingSink<32> = RingSink::new();
 #[embassy_executor::main]
 async fn main(spawner: Spawner) {
     let core = unwrap!(cortex_m::Peripherals::take());
-    unwrap!(MEMORY.record(&LOG));
+    unwrap!(MEMORY.start_recording(&LOG));
     unwrap!(introduce());
-    unwrap!(MEMORY.record(&LATEST));
+    unwrap!(MEMORY.start_recording(&LATEST));
     let start = unwrap!(LATEST.drain().next()).sequence;
 
     spawner.spawn(unwrap!(tasks::filter()));

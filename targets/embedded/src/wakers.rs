@@ -19,8 +19,8 @@ use crate::{Spin, Wait};
 ///
 /// It needs a `critical-section` implementation, and calls wakers outside the section.
 ///
-/// **Cost:** never blocks; each signal and each registration looks at all `N` places, with a short
-/// critical section for each.
+/// **Cost:** never blocks; a signal takes a short critical section for each of the `N` places, and a
+/// registration looks at them all in one.
 pub struct Wakers<const N: usize, W = Spin> {
     table: Mutex<RefCell<Table<N>>>,
     blocking: W,

@@ -221,8 +221,8 @@ fn regions_are_chosen_by_order_name_and_reach() -> Result<()> {
         [
             Region::new("DTCM", arena(256, 0)).uncached().by_name_only(),
             Region::new("AXI", arena(256, 0)),
-            Region::new("SRAM4", low).uncached().bus_offset(low_offset).reach(0xFFFF),
-            Region::new("wrong", arena(256, 0)).reach(0xFF).by_name_only(),
+            Region::new("SRAM4", low).uncached().bus_offset(low_offset).with_last_address(0xFFFF),
+            Region::new("wrong", arena(256, 0)).with_last_address(0xFF).by_name_only(),
         ],
         Spin,
     );

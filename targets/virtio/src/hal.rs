@@ -3,7 +3,7 @@
 
 use core::ptr::{self, NonNull};
 
-use hetmem::{Align, Contents, DmaTarget, Error, Options, Queue, Result, Table};
+use hetmem::{Align, Contents, DmaTarget, Error, Options, Queue, Result, TableKind};
 use spin::Once;
 use spin::mutex::SpinMutex;
 use virtio_drivers::{BufferDirection, Hal, PAGE_SIZE, PhysAddr};
@@ -45,7 +45,7 @@ impl Rings {
         let queue = self.queue.try_call_once(|| ram().queue())?;
         let mut slots = self.pages.lock();
         let slot = slots.iter_mut().find(|slot| slot.is_none());
-        let slot = slot.ok_or(Error::TableFull(Table::Buffers))?;
+        let slot = slot.ok_or(Error::TableFull(TableKind::Buffers))?;
         let zeros = ram().alloc_with(pages * PAGE_SIZE, PAGES)?;
         let place = slot.insert(zeros.into_dma_target(Contents::Keep, queue)?).place();
         Ok(place.address.zip(place.host).expect("both sides address shared RAM"))

@@ -10,7 +10,7 @@ use core::ptr::NonNull;
 
 use hetmem::backend::Place;
 use hetmem::{
-    Contents, DeviceGuard, DmaSource, DmaTarget, Error, Handle, Options, Queue, Result, Table,
+    Contents, DeviceGuard, DmaSource, DmaTarget, Error, Handle, Options, Queue, Result, TableKind,
 };
 
 /// What the device does with a slice.
@@ -72,7 +72,7 @@ impl<H: Handle> Shares<H> {
         }
 
         let slot = self.bounces.iter_mut().find(|slot| slot.is_none());
-        let slot = slot.ok_or(Error::TableFull(Table::Buffers))?;
+        let slot = slot.ok_or(Error::TableFull(TableKind::Buffers))?;
         let mut copy = queue.memory().alloc_with(bytes.len(), Options::plain().unspecified())?;
         // Copied in both directions, so that bytes which the device skips keep their values.
         // SAFETY: the caller's promise.

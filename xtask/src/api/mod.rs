@@ -32,7 +32,8 @@ struct View {
     packages: Option<&'static [&'static str]>,
 }
 
-const VIEWS: [View; 5] = [
+/// Rustdoc shows every processor's cache type on any target, so one bare-metal view is enough.
+const VIEWS: [View; 3] = [
     View {
         target: "thumbv6m-none-eabi",
         all_features: false,
@@ -43,16 +44,6 @@ const VIEWS: [View; 5] = [
         target: APPLE,
         all_features: true,
         packages: Some(&["hetmem-backends", "hetmem-suite"]),
-    },
-    View {
-        target: "aarch64-unknown-none",
-        all_features: false,
-        packages: Some(&["hetmem-embedded"]),
-    },
-    View {
-        target: "riscv32imac-unknown-none-elf",
-        all_features: false,
-        packages: Some(&["hetmem-embedded"]),
     },
 ];
 

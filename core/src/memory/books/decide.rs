@@ -11,7 +11,7 @@ use crate::memory::access::Grant;
 use crate::memory::storage::Build;
 use crate::memory::{Access, Ticket, Window, Work};
 use crate::trace::Kind;
-use crate::{Align, Busy, Error, Intent, Result, Side, Table};
+use crate::{Align, Busy, Error, Intent, Result, Side, TableKind};
 
 const NO_ENGINE: Error = Error::Backend(Fault::unsupported("copying"));
 
@@ -147,7 +147,7 @@ impl<S: Build> Books<S> {
             Plan::Ready(change) => self.begin_work(access, change, progress),
             Plan::Prepare(change) => self.begin_step(access, change, progress),
             Plan::WouldLose(offset) => Err(Error::WouldLoseData { side, offset: offset as u64 }),
-            Plan::NoRoom => Err(Error::TableFull(Table::Ranges)),
+            Plan::NoRoom => Err(Error::TableFull(TableKind::Ranges)),
         }
     }
 
@@ -217,7 +217,7 @@ impl<S: Build> Books<S> {
             return Err(Error::Busy(Busy::Contended));
         }
         record.coherence.rejoin(window.scope);
-        record.coherence.split(at).then_some(()).ok_or(Error::TableFull(Table::Ranges))
+        record.coherence.split(at).then_some(()).ok_or(Error::TableFull(TableKind::Ranges))
     }
 
     /// Where `side` sees a byte of a buffer that is not empty.
@@ -420,7 +420,7 @@ impl<S: Build> Books<S> {
         }) {
             if !uses.open(new, work.bytes, work.touch, phase) {
                 let oldest = uses.all().iter().find(|earlier| !may_be_guarded(earlier, access));
-                let oldest = oldest.ok_or(Error::TableFull(Table::Ranges))?;
+                let oldest = oldest.ok_or(Error::TableFull(TableKind::Ranges))?;
                 return Ok(Some(Action::Settle(oldest.blocker(id), None)));
             }
             self.timelines.get_mut(queue).open += 1;

@@ -7,7 +7,7 @@ use super::{Books, Need, RecordId};
 use crate::backend::{Mark, Place};
 use crate::coherence::Layout;
 use crate::memory::storage::Build;
-use crate::{Align, Error, Flags, Result, Side, Table};
+use crate::{Align, Error, Flags, Result, Side, TableKind};
 
 impl<S: Build> Books<S> {
     /// Enters memory that the backend has imported, and that the device last wrote if `ready`.
@@ -21,7 +21,7 @@ impl<S: Build> Books<S> {
     ) -> Result<RecordId> {
         self.alive()?;
         if !self.has_spare_record() {
-            return Err(Error::TableFull(Table::Buffers));
+            return Err(Error::TableFull(TableKind::Buffers));
         }
         let site =
             self.regions.add_foreign(need.heap.budget, place, need.layout.len as u64, import)?;

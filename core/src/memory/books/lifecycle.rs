@@ -11,7 +11,7 @@ use crate::list::List;
 use crate::memory::Ticket;
 use crate::memory::storage::Build;
 use crate::trace::Kind;
-use crate::{Align, Cause, Error, Flags, Intent, Shortage, Side, Table, Transfers};
+use crate::{Align, Cause, Error, Flags, Intent, Shortage, Side, TableKind, Transfers};
 
 /// This many frees may be pending before an allocation that has room looks for finished ones.
 pub const FEW_PENDING: u32 = 64;
@@ -56,7 +56,7 @@ impl Need<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Miss {
     Room,
-    Slots(Table),
+    Slots(TableKind),
     /// The driver gave no region.
     Refused,
     /// Someone else is obtaining or releasing a region.
@@ -130,7 +130,7 @@ impl<S: Build> Books<S> {
         size: u64,
     ) -> Result<Result<RecordId, Miss>, Miss> {
         if !self.has_spare_record() && need.is_dedicated::<S>() {
-            return Err(Miss::Slots(Table::Buffers));
+            return Err(Miss::Slots(TableKind::Buffers));
         }
         let dedicated = self.regions.add(need, region, size, &mut self.journal)?;
         let placed = self.place(need, dedicated);
@@ -147,6 +147,8 @@ impl<S: Build> Books<S> {
             Miss::Slots(table) => Cause::Slots(table),
             Miss::Refused => Cause::DeviceLimit,
             _ if need.size > usage.available() => Cause::Budget,
+            // The room to align it counts too.
+            _ if !need.is_fixed::<S>() && need.least_region::<S>() > limit => Cause::Budget,
             _ if need.is_fixed::<S>() && need.size > pool.free + usage.pending => Cause::HeapFull,
             _ if usage.pending > 0 => Cause::FencesPending,
             _ => Cause::Fragmentation,
@@ -254,7 +256,7 @@ impl<S: Build> Books<S> {
         dedicated: Option<Site>,
     ) -> Result<RecordId, Miss> {
         if !self.has_spare_record() {
-            return Err(Miss::Slots(Table::Buffers));
+            return Err(Miss::Slots(TableKind::Buffers));
         }
         let site = match dedicated {
             None if need.size == 0 => None,

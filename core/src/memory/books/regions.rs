@@ -17,7 +17,7 @@ use crate::memory::Owner;
 use crate::memory::storage::{Build, Slots};
 use crate::pool::{self, Block, Placer, PoolError, PoolStats};
 use crate::trace::{Kind, Name};
-use crate::{Align, Error, Table};
+use crate::{Align, Error, TableKind};
 
 // Some devices have no addresses, so pools place made-up ones: the region's index on top, and
 // below it the low bits of a real address, which keeps alignment absolute.
@@ -108,7 +108,7 @@ impl<S: Build> HeapPool<S> {
             match call(&mut self.placer, self.slots.get()) {
                 Ok(done) => return Ok(done),
                 Err(PoolError::OutOfSlots { .. }) if self.slots.grow() => {}
-                Err(PoolError::OutOfSlots { .. }) => return Err(Miss::Slots(Table::Buffers)),
+                Err(PoolError::OutOfSlots { .. }) => return Err(Miss::Slots(TableKind::Buffers)),
                 Err(_) => return Err(Miss::Room),
             }
         }
@@ -330,7 +330,7 @@ impl<S: Build> Regions<S> {
         size: u64,
         import: &mut Option<Import>,
     ) -> Result<Site, Error> {
-        let index = self.vacancy().map_err(|_| Error::TableFull(Table::Regions))?;
+        let index = self.vacancy().map_err(|_| Error::TableFull(TableKind::Regions))?;
         let import = import.take();
         self.put(
             index,
@@ -406,7 +406,7 @@ impl<S: Build> Regions<S> {
         let kept =
             || self.table.iter().flatten().filter(|region| region.blocks > 0 || region.fixed);
         if kept().count() == self.table.len() + self.table.spare() {
-            return Err(Miss::Slots(Table::Regions));
+            return Err(Miss::Slots(TableKind::Regions));
         }
         Ok(limit.saturating_sub(
             kept().filter(|region| region.budget == budget).map(|region| region.reserved).sum(),
@@ -475,7 +475,7 @@ impl<S: Build> Regions<S> {
     fn vacancy(&self) -> Result<usize, Miss> {
         let end = (self.table.spare() > 0).then_some(self.table.len());
         let index = self.table.iter().position(Option::is_none).or(end);
-        index.filter(|&index| index < usize::from(u16::MAX)).ok_or(Miss::Slots(Table::Regions))
+        index.filter(|&index| index < usize::from(u16::MAX)).ok_or(Miss::Slots(TableKind::Regions))
     }
 
     fn pool_for(&mut self, need: &Need<'_>) -> Result<usize, Miss> {
@@ -487,7 +487,7 @@ impl<S: Build> Regions<S> {
         let index = unused.or_else(|| {
             self.pools.iter_mut().position(|pool| pool.placer.stats(pool.slots.get()).reserved == 0)
         });
-        let index = index.ok_or(Miss::Slots(Table::Regions))?;
+        let index = index.ok_or(Miss::Slots(TableKind::Regions))?;
         let pool = &mut self.pools[index];
         if pool.heap.replace(need.heap_index).is_some() {
             pool.slots.get().fill(pool::Slot::EMPTY);

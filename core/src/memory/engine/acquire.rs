@@ -9,7 +9,7 @@ use crate::coherence::{Mode, Step};
 use crate::memory::access::{Grant, Urgency};
 use crate::memory::books::{Action, Blocker, Progress};
 use crate::memory::{Access, Patience, RecordId, Request, Ticket, Window, Work};
-use crate::{Busy, Error, Lock, Result, Side, Storage, Table};
+use crate::{Busy, Error, Lock, Result, Side, Storage, TableKind};
 
 pub trait Acquire {
     /// Begins an access. After `Busy` or any other error the books are true, and it may be retried.
@@ -107,7 +107,7 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
             match self.books.with(|books| books.split(window, at)) {
                 Err(Error::Busy(Busy::Contended)) => self.give_way(Patience::Block)?,
                 // Writing the whole scope on one side makes one range of it, which frees slots.
-                Err(Error::TableFull(Table::Ranges))
+                Err(Error::TableFull(TableKind::Ranges))
                     if !gathered && place.len < window.scope.len() =>
                 {
                     let scope = Window { bytes: window.scope, ..*window };
@@ -138,7 +138,10 @@ impl<B: Backend, L: Lock, S: Storage> Acquire for Manager<B, L, S> {
     }
 
     fn add_owner(&self, record: RecordId) -> Result<()> {
-        self.books.with(|books| books.pin(record)).map(drop).ok_or(Error::TableFull(Table::Ranges))
+        self.books
+            .with(|books| books.pin(record))
+            .map(drop)
+            .ok_or(Error::TableFull(TableKind::Ranges))
     }
 }
 

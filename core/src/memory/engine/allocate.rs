@@ -230,8 +230,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                     done => return done,
                 }
             }
-            let failure =
-                first_failure.unwrap_or_else(|| request.options.refusal(self.backend.heaps()));
+            let failure = first_failure.unwrap_or_else(|| self.refusal(request));
             let Error::OutOfMemory(shortage) = failure else {
                 return Err(failure);
             };
@@ -252,6 +251,15 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
                 settled => settled?,
             }
         }
+    }
+
+    /// The error for a request that no heap serves.
+    fn refusal(&self, request: &Request) -> Error {
+        if Self::has(Lacks::COPY_ENGINE) && request.purpose == Purpose::Staging {
+            return Fault::unsupported("reaching the device's memory without a staging heap")
+                .into();
+        }
+        request.options.refusal(self.backend.heaps())
     }
 
     /// Tries all that one heap can do without waiting for the device.

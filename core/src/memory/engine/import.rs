@@ -9,7 +9,7 @@ use crate::backend::{Backend, Fault, FaultKind, Foreign, Heap, Mark, Place};
 use crate::memory::books::{Books, Import};
 use crate::memory::storage::Built;
 use crate::memory::{Owner, Patience, RecordId, Request};
-use crate::{Align, Error, Intent, Lock, Options, Result, Sharing, Storage, Table};
+use crate::{Align, Error, Intent, Lock, Options, Result, Sharing, Storage, TableKind};
 
 pub trait Imports {
     /// Makes a buffer of foreign memory in place, or says `None` if it must be bounced. The owner
@@ -129,7 +129,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         let mut import =
             owner.take().map(|owner| Import { owner: ManuallyDrop::new(owner), registered });
         let mut entered = self.books.with(|books| enter(books, &mut import));
-        if matches!(entered, Err(Error::TableFull(Table::Regions))) {
+        if matches!(entered, Err(Error::TableFull(TableKind::Regions))) {
             self.release_idle(true);
             entered = self.books.with(|books| enter(books, &mut import));
         }

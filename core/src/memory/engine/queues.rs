@@ -6,7 +6,7 @@ use super::Manager;
 use crate::backend::{Backend, FaultKind, Lacks, Mark, QueueId};
 use crate::memory::books::Blocker;
 use crate::memory::{Patience, Ticket};
-use crate::{Busy, Error, Lock, Result, Storage, Table};
+use crate::{Busy, Error, Lock, Result, Storage, TableKind};
 
 /// How much of every queue's work to wait for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ impl<B: Backend, L: Lock, S: Storage> Queues for Manager<B, L, S> {
             Some(queue) => queue,
             None => {
                 self.poll_all()?;
-                take(true)?.ok_or(Error::TableFull(Table::Queues))?
+                take(true)?.ok_or(Error::TableFull(TableKind::Queues))?
             }
         };
         self.open_taken(queue, native).inspect_err(|_| self.disown_queue(queue))?;

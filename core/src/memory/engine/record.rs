@@ -10,7 +10,7 @@ use crate::memory::books::{Books, Journaling};
 use crate::memory::storage::{Build, Built};
 use crate::memory::{Patience, RecordId, Request};
 use crate::trace::{Kind, Label, Name, Reason, SharedSink};
-use crate::{Cause, Error, Lock, Result, Storage, Table};
+use crate::{Cause, Error, Lock, Result, Storage, TableKind};
 
 pub trait Recording {
     /// Sends the events from now on to `sink`, or to nowhere.
@@ -190,7 +190,7 @@ fn reason(cause: Cause) -> Reason {
         Cause::HeapFull => Reason::HeapFull,
         Cause::Fragmentation => Reason::Fragmentation,
         Cause::FencesPending => Reason::FencesPending,
-        Cause::Slots(Table::Regions) => Reason::RegionSlots,
+        Cause::Slots(TableKind::Regions) => Reason::RegionSlots,
         Cause::Slots(_) => Reason::BufferSlots,
         Cause::DeviceLimit => Reason::DeviceLimit,
     }

@@ -4,7 +4,7 @@ use super::Manager;
 use crate::backend::Backend;
 use crate::memory::books::{Miss, Stay, Tenant};
 use crate::memory::{Patience, RecordId, Request};
-use crate::{Lock, Result, Storage, Table};
+use crate::{Lock, Result, Storage, TableKind};
 
 pub trait Tenants {
     /// Makes a buffer `offset` bytes into a pooled arena that stays where it is, and whose own
@@ -51,7 +51,7 @@ impl<B: Backend, L: Lock, S: Storage> Tenants for Manager<B, L, S> {
         let limit = self.limit(&need);
         let error = self.books.with(|books| {
             books.counts.failures += 1;
-            books.shortage(&need, Miss::Slots(Table::Buffers), limit)
+            books.shortage(&need, Miss::Slots(TableKind::Buffers), limit)
         });
         self.note_failure(request, &error);
         Err(error)

@@ -90,7 +90,7 @@ impl Region {
     /// All of it lies at or below this bus address, so it can serve
     /// [`up_to_address`](hetmem_core::Options::up_to_address). That is checked on first use.
     /// A region made [`at`](Self::at) an address needs no telling.
-    pub const fn reach(mut self, last_address: u64) -> Self {
+    pub const fn with_last_address(mut self, last_address: u64) -> Self {
         self.reach = Some(last_address);
         self
     }

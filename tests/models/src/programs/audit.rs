@@ -1,7 +1,7 @@
 //! The statistics after each step, and what is left at the end.
 
 use hetmem::backend::QueueId;
-use hetmem::{ByteSize, Error, Handle, Stats, Table, Usage};
+use hetmem::{ByteSize, Error, Handle, Stats, TableKind, Usage};
 
 use super::execute::{FIXED_QUEUES, World};
 use super::ops::Tables;
@@ -143,7 +143,7 @@ impl<H: Handle + 'static> World<'_, H> {
         while queues.len() < 2 * FIXED_QUEUES {
             match self.memories[memory].queue() {
                 Ok(queue) => queues.push(queue),
-                Err(Error::TableFull(Table::Queues)) => break,
+                Err(Error::TableFull(TableKind::Queues)) => break,
                 refused => return drop(self.judge.accept(refused)),
             }
         }

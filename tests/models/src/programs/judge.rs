@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use hetmem::backend::FaultKind;
 use hetmem::sim::Sim;
-use hetmem::{Busy, Cause, Error, Info, Operation, Pending, Result, Sharing, Side, Table};
+use hetmem::{Busy, Cause, Error, Info, Operation, Pending, Result, Sharing, Side, TableKind};
 
 use super::drive::Driver;
 use super::model::{Allocation, Byte, Spot, Unknowns};
@@ -245,10 +245,10 @@ impl Judge {
                 Cause::DeviceLimit => capacity.is_some() || self.failing,
                 _ => budget.or(capacity).is_some(),
             },
-            Error::TableFull(Table::Queues | Table::Regions | Table::Buffers) => {
+            Error::TableFull(TableKind::Queues | TableKind::Regions | TableKind::Buffers) => {
                 tables == Tables::Fixed
             }
-            Error::TableFull(Table::Ranges) => self.crowded && tables != Tables::Roomy,
+            Error::TableFull(TableKind::Ranges) => self.crowded && tables != Tables::Roomy,
             Error::Busy(Busy::OtherSide) => self.crowded && self.exclusive,
             Error::Busy(Busy::InFlight) => match drive {
                 Drive::Try | Drive::Abandon(_) | Drive::Cancel(_) => true,

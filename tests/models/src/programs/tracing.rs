@@ -59,7 +59,7 @@ impl<H: Handle + 'static> World<'_, H> {
         let file = (recording == Recording::InFile).then(|| FileSink::create(path()).unwrap());
         let tee =
             Arc::new(Tee { events: Mutex::default(), ring: RingSink::with_clock(|| 7), file });
-        let begun = memory.record(tee.clone());
+        let begun = memory.start_recording(tee.clone());
         if self.erased.is_none() {
             tee.check_file();
             return self.judge.refused(begun, |error| matches!(error, Error::Invalid(_)));

@@ -55,7 +55,7 @@ fn a_label_and_the_drop_of_a_sink_or_a_handler_may_use_the_memory() -> Result<()
     let memory = Memory::new(lazy(Profile::Discrete));
     let meddler = Meddler::new(&memory);
     let (sinks, handlers) = (meddler.on_drop(), meddler.on_drop());
-    memory.record(Arc::new(move |_: &Event| _ = &sinks))?;
+    memory.start_recording(Arc::new(move |_: &Event| _ = &sinks))?;
     memory.set_pressure_handler(Some(PressureHandler::new(move |_| _ = &handlers)))?;
 
     memory.alloc::<u8>(1)?.label(&meddler);

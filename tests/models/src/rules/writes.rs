@@ -5,7 +5,7 @@ use std::mem;
 use hetmem::sim::Profile;
 use hetmem::{
     Config, Contents, Destination, Error, Fixed, Manager, Memory, NoLock, Options, Prefetcher,
-    Result, Side, Table,
+    Result, Side, TableKind,
 };
 
 use super::{lazy, on_each, paint};
@@ -138,7 +138,7 @@ fn parts_that_fill_the_table_all_work_and_all_go() -> Result<()> {
     let memory = Cramped::new(sim.clone(), Config::new());
     let (queue, mut first) = (memory.queue()?, memory.alloc::<u8>(1024)?);
     let (mut third, mut second) = (first.split_off(768)?, first.split_off(512)?);
-    assert_eq!(first.split_off(256).err(), Some(Error::TableFull(Table::Ranges)));
+    assert_eq!(first.split_off(256).err(), Some(Error::TableFull(TableKind::Ranges)));
 
     first.set(100, 1)?;
     mem::forget(paint(&sim, &mut second.slice_mut(64..96)?, &queue, 2)?);

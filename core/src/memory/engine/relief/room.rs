@@ -6,7 +6,7 @@ use crate::memory::access::{Purpose, Urgency};
 use crate::memory::books::{Hunt, Need};
 use crate::memory::storage::Built;
 use crate::memory::{Patience, Request};
-use crate::{Cause, Lock, Result, Shortage, Side, Storage, Table};
+use crate::{Cause, Lock, Result, Shortage, Side, Storage, TableKind};
 
 /// A copy within a device is taken to be this much faster than a transfer to it.
 const TRANSFER_COST: u64 = 16;
@@ -31,7 +31,7 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         while let Some(heap) = self.next_heap(request, tried) {
             tried |= 1 << heap;
             let helped = match self.need(request, heap) {
-                _ if shortage.cause == Cause::Slots(Table::Buffers) => {
+                _ if shortage.cause == Cause::Slots(TableKind::Buffers) => {
                     self.spare_a_record(request, patience)?
                 }
                 Ok(need) => self.make_room(request, &need, patience)?,

@@ -107,7 +107,7 @@ fn a_trace_that_begins_midway_has_each_event_once() {
                 let Some(events) = events else { return churn(rig, Options::plain()).unwrap() };
                 (0..below(60)).for_each(|_| switch());
                 let sink = move |event: &Event| events.lock().unwrap().push(*event);
-                rig.memory.record(Arc::new(sink)).unwrap();
+                rig.memory.start_recording(Arc::new(sink)).unwrap();
             });
             rig.memory.stop_recording();
             let mut events = events.lock().unwrap();

@@ -8,7 +8,9 @@ use crate::memory::books::uses::{Phase, Touch, Use};
 use crate::memory::{
     Access, Acquire, Allocate, Lease, Patience, Queues, RecordId, Request, Ticket, Window, Work,
 };
-use crate::{Busy, Config, Error, Fixed, Manager, NoLock, Options, Result, Sharing, Side, Table};
+use crate::{
+    Busy, Config, Error, Fixed, Manager, NoLock, Options, Result, Sharing, Side, TableKind,
+};
 
 pub const USER_QUEUES: [QueueId; 2] = [QueueId(2), QueueId(3)];
 
@@ -148,7 +150,7 @@ impl<'a, const SLOTS: usize> Rig<'a, SLOTS> {
             Err(Error::Backend(_)) => failed,
             Err(Error::WouldLoseData { .. }) => is_mark,
             Err(Error::Busy(Busy::OtherSide)) => guards > 0 && state.coherence.holder().is_some(),
-            Err(Error::TableFull(Table::Ranges)) => {
+            Err(Error::TableFull(TableKind::Ranges)) => {
                 guards == SLOTS || is_mark || matches!(next, Move::Split(..))
             }
             Err(_) => false,
