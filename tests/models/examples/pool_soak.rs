@@ -1,6 +1,6 @@
 //! Makes 10⁸ checked calls on one pool, and fails if the process has grown by the end.
 //!
-//! `cargo run --release -p hetmem-models --no-default-features --example soak [CALLS]`
+//! `cargo run --release -p hetmem-models --no-default-features --example pool_soak [CALLS]`
 
 use std::ops::Range;
 use std::time::Instant;

@@ -1,7 +1,8 @@
 //! Mixed operations on OpenCL for a long time, to show that memory use stays flat.
 //!
-//! `cargo run --release -p hetmem-bench --example soak -- [OPERATIONS]` does a million by default,
-//! once with the device's own sharing and once mirrored. It fails on a wrong byte or on growth.
+//! `cargo run --release -p hetmem-bench --example opencl_soak -- [OPERATIONS]` does a million by
+//! default, once with the device's own sharing and once mirrored. It fails on a wrong byte or on
+//! growth.
 #![allow(unsafe_code)]
 
 mod program;
