@@ -21,9 +21,9 @@ impl Kernel {
 impl Greyscale for Kernel {
     fn launch(&self, colour: &DeviceRef<'_, Rgba>, grey: &mut DeviceMut<'_, u8>) -> Result<()> {
         let pixels = u32::try_from(colour.len().min(grey.len()))?;
-        let input = colour.cuda_slice()?;
-        let mut output = grey.cuda_slice()?;
         let stream = grey.cuda_stream()?;
+        let input = colour.cuda_slice()?;
+        let mut output = grey.cuda_slice_mut()?;
         let mut call = stream.launch_builder(&self.0);
         call.arg(&input).arg(&mut output).arg(&pixels);
         // SAFETY: the arguments are the kernel's. It stays within two ranges that are open on this

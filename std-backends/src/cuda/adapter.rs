@@ -11,15 +11,18 @@ use cudarc::driver::{
     CudaEvent, CudaStream, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice, LaunchArgs,
     PushKernelArg, SyncOnDrop,
 };
-use hetmem_core::backend::{Fault, QueueId};
+use hetmem_core::backend::Fault;
+use hetmem_core::{DeviceGuard, Handle, Pod, Result};
 
 use super::baton::{Baton, Legs};
 use super::driver::size_t;
 use super::queues::Queue;
 use super::{Cuda, lock};
+use crate::gpu::extend::backend;
 
 /// A guard's range, for a kernel launch or a library such as cuBLAS. Made by
-/// [`cuda_slice`](super::CudaGuardExt::cuda_slice).
+/// [`cuda_slice`](super::CudaGuardExt::cuda_slice) to read, and by
+/// [`cuda_slice_mut`](super::CudaGuardExt::cuda_slice_mut) to write.
 ///
 /// It may be used on any stream of the context. That stream then follows the guard's queue, and
 /// the guard's fence covers the use, even if the adapter is forgotten.
@@ -35,11 +38,13 @@ use super::{Cuda, lock};
 ///
 /// ```
 /// # use hetmem_backends::cuda::CudaGuardExt;
-/// # fn f(guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
-/// let adapter = guard.cuda_slice()?;
-/// drop(adapter);
-/// drop(guard);
-/// # Ok(()) }
+/// # use hetmem_core::{DeviceMut, DeviceRef};
+/// fn copy(
+///     from: &DeviceRef<'_, u8>,
+///     to: &mut DeviceMut<'_, u8>,
+/// ) -> Result<(), Box<dyn std::error::Error>> {
+///     Ok(to.cuda_stream()?.memcpy_dtod(&from.cuda_slice()?, &mut to.cuda_slice_mut()?)?)
+/// }
 /// ```
 ///
 /// It cannot outlive the guard:
@@ -51,12 +56,31 @@ use super::{Cuda, lock};
 /// drop(guard);
 /// # Ok(()) }
 /// ```
+///
+/// One that writes is the only one of its guard:
+///
+/// ```compile_fail,E0502
+/// # use hetmem_backends::cuda::CudaGuardExt;
+/// # fn f(mut guard: hetmem_core::DeviceMut<'_, u8>) -> hetmem_core::Result<()> {
+/// let (reader, writer) = (guard.cuda_slice()?, guard.cuda_slice_mut()?);
+/// # Ok(()) }
+/// ```
+///
+/// And a guard that reads gives none:
+///
+/// ```compile_fail,E0277
+/// # use hetmem_backends::cuda::CudaGuardExt;
+/// # fn f(mut guard: hetmem_core::DeviceRef<'_, u8>) -> hetmem_core::Result<()> {
+/// let writer = guard.cuda_slice_mut()?;
+/// # Ok(()) }
+/// ```
 pub struct Adapter<'guard, T, const WRITES: bool> {
     cuda: &'guard Cuda,
     queue: Arc<Queue>,
     address: CUdeviceptr,
     len: usize,
     loan: Option<Loan<'guard>>,
+    guard_writes: bool,
     /// Whether the baton's events may have been recorded elsewhere, and the queue knows of them.
     away: Cell<bool>,
     /// The one other stream whose library calls record the baton's event.
@@ -95,20 +119,22 @@ impl Loan<'_> {
 }
 
 impl<'guard, T, const WRITES: bool> Adapter<'guard, T, WRITES> {
-    pub(super) fn new(
-        cuda: &'guard Cuda,
-        queue: QueueId,
-        address: u64,
-        len: usize,
-    ) -> Result<Self, Fault> {
-        let queue = cuda.queues.get(queue)?;
-        let loan = Loan::take(cuda, &queue, address, len as u64 * size_of::<T>() as u64)?;
+    pub(super) fn of<const GUARD_WRITES: bool>(
+        guard: &'guard DeviceGuard<'_, T, impl Handle, GUARD_WRITES>,
+    ) -> Result<Self>
+    where
+        T: Pod,
+    {
+        let cuda = backend::<Cuda>(guard.memory())?;
+        let (queue, address) = (cuda.queues.get(guard.queue_id())?, guard.address().unwrap_or(0));
+        let loan = Loan::take(cuda, &queue, address, guard.byte_len())?;
         Ok(Self {
             cuda,
             queue,
             address,
-            len,
+            len: guard.len(),
             loan,
+            guard_writes: GUARD_WRITES,
             away: Cell::new(false),
             caller: Cell::new(None),
             element: PhantomData,
@@ -124,11 +150,11 @@ impl<'guard, T, const WRITES: bool> Adapter<'guard, T, WRITES> {
 
     /// Makes the guard's stream follow the uses so far on other streams.
     fn come_home(&self) {
-        // A guard that writes can have other adapters, whose uses this one's must follow too.
+        // Where the guard writes, this one's uses must also follow those of a forgotten adapter.
         let own = self.loan.as_ref().map(|loan| loan.legs);
         let is_sibling =
             |&&(legs, address): &&(Legs, u64)| address == self.address && Some(legs) != own;
-        if WRITES && lock(&self.queue.away).iter().any(|listed| is_sibling(&listed)) {
+        if self.guard_writes && lock(&self.queue.away).iter().any(|listed| is_sibling(&listed)) {
             self.or_drain(|| self.queue.rejoin(is_sibling));
         }
         let Some(loan) = self.loan.as_ref().filter(|_| self.away.get()) else { return };

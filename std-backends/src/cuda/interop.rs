@@ -12,21 +12,28 @@ use crate::gpu::extend::{Sealed, backend, is_reached};
 
 /// Gives a device guard to cudarc. On a guard of another backend each method says
 /// [`Error::OtherMemory`](hetmem_core::Error::OtherMemory).
-pub trait CudaGuardExt<T, const WRITES: bool>: Sealed {
+pub trait CudaGuardExt<T>: Sealed {
     /// The stream that the range is open on.
     ///
     /// **Cost:** never blocks; constant time, and no driver call.
     fn cuda_stream(&self) -> Result<Arc<CudaStream>>;
 
-    /// The range, for wherever cudarc takes a slice: as a kernel argument, a `DevicePtr` and, if
-    /// the guard writes, a `DevicePtrMut`.
+    /// The range, for wherever cudarc takes a slice to read: as a kernel argument or a `DevicePtr`.
     ///
     /// **Cost:** never blocks; constant time. The first use makes a few events and a box, which
     /// the queue then recycles. [`Adapter`] says what using the result costs.
     ///
     /// # Errors
     /// If the driver cannot make those events.
-    fn cuda_slice(&self) -> Result<Adapter<'_, T, WRITES>>;
+    fn cuda_slice(&self) -> Result<Adapter<'_, T, false>>;
+
+    /// The range of a [`DeviceMut`](hetmem_core::DeviceMut), as a kernel argument that may be
+    /// written or a `DevicePtrMut`.
+    ///
+    /// **Cost:** never blocks; costs and fails as [`cuda_slice`](Self::cuda_slice) does.
+    fn cuda_slice_mut(&mut self) -> Result<Adapter<'_, T, true>>
+    where
+        Self: Writes;
 }
 
 /// Joins a [`Queue`] to cudarc. On a queue of another backend each method says
@@ -73,16 +80,26 @@ pub trait CudaFenceExt: Sealed {
     fn cuda_event(&self, memory: &impl Handle) -> Result<CudaEvent>;
 }
 
-impl<T: Pod, H: Handle, const WRITES: bool> CudaGuardExt<T, WRITES>
-    for DeviceGuard<'_, T, H, WRITES>
-{
+/// A guard whose range is open for writing.
+#[diagnostic::on_unimplemented(message = "this guard only reads; open it with `device_mut`")]
+pub trait Writes {}
+
+impl<T, H: Handle> Writes for DeviceGuard<'_, T, H, true> {}
+
+impl<T: Pod, H: Handle, const WRITES: bool> CudaGuardExt<T> for DeviceGuard<'_, T, H, WRITES> {
     fn cuda_stream(&self) -> Result<Arc<CudaStream>> {
         Ok(backend::<Cuda>(self.memory())?.native_queue(self.queue_id())?)
     }
 
-    fn cuda_slice(&self) -> Result<Adapter<'_, T, WRITES>> {
-        let address = self.address().unwrap_or(0);
-        Ok(Adapter::new(backend(self.memory())?, self.queue_id(), address, self.len())?)
+    fn cuda_slice(&self) -> Result<Adapter<'_, T, false>> {
+        Adapter::of(self)
+    }
+
+    fn cuda_slice_mut(&mut self) -> Result<Adapter<'_, T, true>>
+    where
+        Self: Writes,
+    {
+        Adapter::of(self)
     }
 }
 

@@ -9,8 +9,8 @@
 //! let queue = memory.queue()?;
 //! let mut buffer = memory.alloc::<f32>(1024)?;
 //!
-//! let guard = buffer.device_mut(.., &queue)?;
-//! guard.cuda_stream()?.memcpy_htod(&[1.0; 1024], &mut guard.cuda_slice()?)?;
+//! let mut guard = buffer.device_mut(.., &queue)?;
+//! guard.cuda_stream()?.memcpy_htod(&[1.0; 1024], &mut guard.cuda_slice_mut()?)?;
 //! drop(guard);
 //! assert_eq!(buffer.read(..)?[0], 1.0);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -226,7 +226,8 @@ unsafe impl Backend for Cuda {
     }
 
     fn record(&self, queue: QueueId) -> Result<u64, Fault> {
-        self.submit_to(queue)?.record()
+        self.context.bind()?;
+        self.queues.record(queue)
     }
 
     fn completed(&self, queue: QueueId) -> Result<u64, Fault> {

@@ -42,9 +42,12 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub(super) fn record(&self) -> Result<u64, Fault> {
-        self.rejoin(|_| true)?;
-        self.timeline.record(&self.stream)
+    /// A graph would swallow the work, and a fence with it.
+    fn refuse_capture(&self) -> Result<(), Fault> {
+        match self.stream.is_capturing()? {
+            true => Err(refusal("submitting work", "its stream is being captured into a graph")),
+            false => Ok(()),
+        }
     }
 
     /// Makes the stream follow the chosen part of the work that is away.
@@ -61,9 +64,27 @@ pub(super) struct Queues(RwLock<Vec<Option<Arc<Queue>>>>);
 
 impl Queues {
     pub(super) fn get(&self, id: QueueId) -> Result<Arc<Queue>, Fault> {
+        self.with(id, |queue| Ok(Arc::clone(queue)))
+    }
+
+    /// The index is not reopened meanwhile: a value on the old stream could be reached ahead of
+    /// lower ones on the new.
+    pub(super) fn record(&self, id: QueueId) -> Result<u64, Fault> {
+        self.with(id, |queue| {
+            queue.refuse_capture()?;
+            queue.rejoin(|_| true)?;
+            queue.timeline.record(&queue.stream)
+        })
+    }
+
+    fn with<R>(
+        &self,
+        id: QueueId,
+        call: impl FnOnce(&Arc<Queue>) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
         let table = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        let queue = table.get(id.index()).and_then(Option::clone);
-        queue.ok_or(refusal("finding a queue", "it was never opened"))
+        let queue = table.get(id.index()).and_then(Option::as_ref);
+        call(queue.ok_or(refusal("finding a queue", "it was never opened"))?)
     }
 
     pub(super) fn open(&self, id: QueueId, stream: Stream) {
@@ -98,13 +119,10 @@ impl Cuda {
         self.queues.get(id)
     }
 
-    /// The same, for adding to a queue. A graph would swallow the work, and a fence with it.
+    /// The same, for adding to a queue.
     pub(super) fn submit_to(&self, id: QueueId) -> Result<Arc<Queue>, Fault> {
         let queue = self.enter(id)?;
-        match queue.stream.is_capturing()? {
-            true => Err(refusal("submitting work", "its stream is being captured into a graph")),
-            false => Ok(queue),
-        }
+        queue.refuse_capture().map(|()| queue)
     }
 
     /// Makes later work on `follower`, of any context, start after the work so far on `leader`,

@@ -30,8 +30,8 @@ fn uses_on_any_streams_run_in_order() {
         for sequence in 0..6 * 6 * 6 {
             let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
             buffer.write(..).unwrap().fill(1);
-            let guard = buffer.device_mut(.., &rig.queue).unwrap();
-            let mut adapter = guard.cuda_slice().unwrap();
+            let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+            let mut adapter = guard.cuda_slice_mut().unwrap();
             for choice in [sequence % 6, sequence / 6 % 6, sequence / 36] {
                 match choice % 2 {
                     0 => kernel(&rig, &streams[choice / 2], &mut adapter),
@@ -54,8 +54,8 @@ fn the_fence_covers_another_stream_even_if_things_are_forgotten() {
         {
             let mut buffer = rig.filled(Options::plain(), 1);
             let other = rig.context.new_stream().unwrap();
-            let guard = buffer.device_mut(.., &rig.queue).unwrap();
-            let mut adapter = guard.cuda_slice().unwrap();
+            let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+            let mut adapter = guard.cuda_slice_mut().unwrap();
             driver().hold_stream(other.cu_stream());
             match by_library {
                 true => library_call(&rig, &other, &mut adapter),
@@ -87,8 +87,8 @@ fn the_guards_own_queue_follows_a_forgotten_use_elsewhere() {
         let (mut buffer, other) =
             (rig.filled(Options::plain(), 1), rig.context.new_stream().unwrap());
         driver().defer(true);
-        let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        let mut adapter = guard.cuda_slice().unwrap();
+        let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let mut adapter = guard.cuda_slice_mut().unwrap();
         kernel(&rig, &other, &mut adapter);
         mem::forget(adapter);
         mem::forget(guard);
@@ -111,8 +111,8 @@ fn a_use_waits_for_no_other_queues_work() {
         let (queue, other) = (rig.memory.queue().unwrap(), rig.context.new_stream().unwrap());
         driver().hold_stream(rig.stream().cu_stream());
         rig.double(&mut stalled);
-        let guard = free.device_mut(.., &queue).unwrap();
-        library_call(&rig, &other, &mut guard.cuda_slice().unwrap());
+        let mut guard = free.device_mut(.., &queue).unwrap();
+        library_call(&rig, &other, &mut guard.cuda_slice_mut().unwrap());
         drop(guard);
         assert_all(&free, 5);
         driver().resume();
@@ -127,8 +127,8 @@ fn a_failure_to_order_waits_instead() {
         driver().defer(true);
         let mut buffer = rig.memory.alloc::<u32>(LEN).unwrap();
         buffer.write(..).unwrap().fill(1);
-        let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        let mut adapter = guard.cuda_slice().unwrap();
+        let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let mut adapter = guard.cuda_slice_mut().unwrap();
         driver().fail_next("cuEventRecord", 999);
         kernel(&rig, &other, &mut adapter);
         driver().fail_next("cuStreamWaitEvent", 999);
@@ -147,8 +147,8 @@ fn a_library_call_is_ordered_without_event_tracking() {
         let mut buffer = rig.filled(Options::plain(), 1);
         let other = rig.context.new_stream().unwrap();
         rig.double(&mut buffer);
-        let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        library_call(&rig, &other, &mut guard.cuda_slice().unwrap());
+        let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+        library_call(&rig, &other, &mut guard.cuda_slice_mut().unwrap());
         drop(guard);
         assert_all(&buffer, 7);
     });
@@ -160,7 +160,7 @@ fn driver_calls_on_the_guards_own_stream_are_as_documented() {
         let rig = Rig::new();
         let (mut buffer, stream) = (rig.filled(Options::plain(), 1), rig.stream());
         rig.double(&mut buffer);
-        let guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
 
         let before = driver().calls_starting("cu");
         assert_eq!(Some(guard.cuda_slice().unwrap().device_ptr(&stream).0), guard.address());
@@ -168,7 +168,7 @@ fn driver_calls_on_the_guards_own_stream_are_as_documented() {
 
         let counts = || ["cuEventRecord", "cuStreamWaitEvent"].map(|name| driver().calls(name));
         let [records, waits] = counts();
-        kernel(&rig, &stream, &mut guard.cuda_slice().unwrap());
+        kernel(&rig, &stream, &mut guard.cuda_slice_mut().unwrap());
         assert_eq!(counts(), [records + 2, waits + 3]);
     });
 }
@@ -178,8 +178,8 @@ fn parts_and_empty_ranges_are_arguments() {
     on(DESKTOP, || {
         let rig = Rig::new();
         let mut buffer = rig.memory.alloc::<u32>(LEN + 2).unwrap();
-        let guard = buffer.device_mut(1..=LEN, &rig.queue).unwrap();
-        kernel(&rig, &rig.stream(), &mut guard.cuda_slice().unwrap());
+        let mut guard = buffer.device_mut(1..=LEN, &rig.queue).unwrap();
+        kernel(&rig, &rig.stream(), &mut guard.cuda_slice_mut().unwrap());
         drop(guard);
         assert_eq!(buffer.to_vec().unwrap(), [&[0][..], &[1; LEN], &[0]].concat());
 
@@ -190,19 +190,27 @@ fn parts_and_empty_ranges_are_arguments() {
 }
 
 #[test]
-fn two_adapters_of_one_guard_take_turns_on_their_streams() {
+fn an_adapter_follows_a_forgotten_one_of_its_guard() {
     on(DESKTOP, || {
         let rig = Rig::new();
-        let mut buffer = rig.filled(Options::plain(), 1);
-        let streams = [(); 2].map(|()| rig.context.new_stream().unwrap());
-        let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        let (mut first, mut second) = (guard.cuda_slice().unwrap(), guard.cuda_slice().unwrap());
+        let (mut buffer, mut seen) =
+            (rig.filled(Options::plain(), 1), rig.filled(Options::plain(), 9));
+        let streams = [(); 3].map(|()| rig.context.new_stream().unwrap());
+        let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+        let mut copy = seen.device_mut(.., &rig.queue).unwrap();
         driver().defer(true);
-        library_call(&rig, &streams[0], &mut first);
-        streams[1].memset_zeros(&mut second).unwrap();
-        streams[1].synchronize().unwrap();
-        drop((first, second));
-        drop(guard);
+
+        let mut writer = guard.cuda_slice_mut().unwrap();
+        library_call(&rig, &streams[0], &mut writer);
+        mem::forget(writer);
+        let (reader, mut target) = (guard.cuda_slice().unwrap(), copy.cuda_slice_mut().unwrap());
+        streams[1].memcpy_dtod(&reader, &mut target).unwrap();
+        mem::forget((reader, target));
+        streams[2].memset_zeros(&mut guard.cuda_slice_mut().unwrap()).unwrap();
+        streams[2].synchronize().unwrap();
+
+        drop((guard, copy));
+        assert_all(&seen, 3);
         assert_all(&buffer, 0);
     });
 }
@@ -214,8 +222,8 @@ fn a_pointer_is_ordered_on_the_default_stream_of_a_second_context_value() {
         let mut buffer = rig.filled(Options::plain(), 1);
         driver().defer(true);
         rig.double(&mut buffer);
-        let guard = buffer.device_mut(.., &rig.queue).unwrap();
-        library_call(&rig, &stream, &mut guard.cuda_slice().unwrap());
+        let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
+        library_call(&rig, &stream, &mut guard.cuda_slice_mut().unwrap());
         drop(guard);
         assert_all(&buffer, 7);
     });

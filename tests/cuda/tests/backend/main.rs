@@ -84,8 +84,8 @@ impl Rig {
     }
 
     fn double_on(&self, buffer: &mut Buffer<u32>, queue: &Queue, stream: &CudaStream) {
-        let guard = buffer.device_mut(.., queue).unwrap();
-        launch(stream.launch_builder(&self.kernel).arg(&mut guard.cuda_slice().unwrap()));
+        let mut guard = buffer.device_mut(.., queue).unwrap();
+        launch(stream.launch_builder(&self.kernel).arg(&mut guard.cuda_slice_mut().unwrap()));
     }
 }
 
