@@ -99,7 +99,7 @@ pub trait MetalQueueExt<H: Handle>: Sealed {
 /// Gives a [`Fence`] to Metal.
 pub trait MetalFenceExt: Sealed {
     /// An event, and the value that it reaches with this fence of `memory`, for any queue to wait
-    /// for. Never signal it.
+    /// for.
     ///
     /// After a failure the event is raised as after a success, so that no queue is left waiting.
     /// Check [`Memory::reached`](hetmem_core::Memory::reached) before trusting what followed it.
@@ -108,7 +108,11 @@ pub trait MetalFenceExt: Sealed {
     ///
     /// # Errors
     /// If the fence is of another memory, the memory is of another backend, or the device is lost.
-    fn mtl_event(&self, memory: &impl Handle) -> Result<(Object<dyn MTLSharedEvent>, u64)>;
+    ///
+    /// # Safety
+    /// Nothing signals the event, from the host or from a command buffer. The memory's queues wait
+    /// for each other by it, and objc2-metal would let safe code raise it.
+    unsafe fn mtl_event(&self, memory: &impl Handle) -> Result<(Object<dyn MTLSharedEvent>, u64)>;
 }
 
 impl<T: Pod, H: Handle, const WRITES: bool> MetalGuardExt for DeviceGuard<'_, T, H, WRITES> {
@@ -169,7 +173,7 @@ impl<H: Handle> MetalQueueExt<H> for Queue<H> {
 }
 
 impl MetalFenceExt for Fence {
-    fn mtl_event(&self, memory: &impl Handle) -> Result<(Object<dyn MTLSharedEvent>, u64)> {
+    unsafe fn mtl_event(&self, memory: &impl Handle) -> Result<(Object<dyn MTLSharedEvent>, u64)> {
         let (metal, mark) = (backend::<Metal>(memory)?, self.mark());
         is_reached(memory, *self)?;
         Ok((metal.queues.event(mark)?.retain(), mark.value))

@@ -29,6 +29,9 @@ const OVERTAKEN: Fault = Fault::new(FaultKind::Invalid, "submitting").because(
     0,
 );
 
+const REOPENED: Fault = Fault::new(FaultKind::Invalid, "submitting")
+    .because("its queue was dropped, and the name has gone to another", 0);
+
 /// Metal's command queue, and the calls on its command buffers and events.
 pub(crate) trait CommandQueue: Clone + Send + 'static {
     type Event: Clone + Send + 'static;
@@ -255,6 +258,7 @@ impl<Q: CommandQueue> Queues<Q> {
     ) -> Result<(u64, R), Fault> {
         let lane = state.lane(queue)?;
         lane.held += 1;
+        let reopenings = lane.reopenings;
         let Lane { native, event, turn, gate, completed, .. } = &*lane;
         let (native, event, turn) = (native.clone(), event.clone(), Arc::clone(turn));
         let gate = Some(*gate).filter(|gate| gate > completed);
@@ -270,7 +274,11 @@ impl<Q: CommandQueue> Queues<Q> {
             let result = encode(commands)?;
 
             let _turn = turn.lock().unwrap_or_else(PoisonError::into_inner);
-            let value = self.healthy()?.lane(queue)?.push(after);
+            let value = match self.healthy()?.lane(queue)? {
+                // The old queue could signal this value ahead of lower ones on the new.
+                lane if lane.reopenings != reopenings => return Err(REOPENED),
+                lane => lane.push(after),
+            };
             std::mem::forget(slot);
             let queues = Arc::clone(self);
             let ended = move |outcome| queues.ended(Mark::new(queue, value), outcome);
@@ -305,7 +313,7 @@ impl<Q: CommandQueue> Queues<Q> {
         loop {
             let paid = self.pay(queue);
             let mut state = self.lock();
-            if let Err(fault) = paid {
+            if let Some(fault) = paid.err().filter(|&fault| fault != REOPENED) {
                 // The mark has been handed out, and nothing else would ever complete it.
                 state.lose(fault);
                 return self.changed.notify_all();

@@ -29,6 +29,8 @@ pub(super) struct Lane<Q: CommandQueue> {
     pub native: Q,
     pub event: Q::Event,
     origin: Origin,
+    /// How often `native` has been replaced.
+    pub reopenings: u64,
     /// Whether the program has the native queue, and so can commit work unseen.
     pub exposed: bool,
     /// Held from numbering a command buffer to committing it, so that values are in queue order.
@@ -105,6 +107,7 @@ impl<Q: CommandQueue> State<Q> {
         if let Ok(lane) = self.lane(queue) {
             // Work that no mark covers may be left, and its signals have to come first.
             lane.gate = lane.committed();
+            lane.reopenings += 1;
             (lane.native, lane.origin, lane.exposed) = (native, origin, exposed);
             return;
         }
@@ -113,6 +116,7 @@ impl<Q: CommandQueue> State<Q> {
             native,
             event,
             origin,
+            reopenings: 0,
             exposed,
             turn: Arc::default(),
             held: 0,

@@ -234,6 +234,23 @@ fn later_command_buffers_repeat_a_wait_until_it_is_over() {
 }
 
 #[test]
+fn a_command_buffer_of_a_replaced_queue_is_not_committed() {
+    let (queues, [old, _]) = device(Origin::Own);
+    let successor = Mock::default();
+    let submitted = queues.submit(A, |_| {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                queues.open(A, successor.clone(), Origin::Own).unwrap();
+                work(&queues, A);
+            });
+        });
+        Ok(())
+    });
+    assert_eq!((submitted, old.waits().len()), (Err(REOPENED), 0));
+    assert_eq!((work(&queues, A).value, successor.waits().len()), (2, 2));
+}
+
+#[test]
 fn recording_and_ordering_never_wait_for_a_full_queue() {
     let (queues, [a, _]) = device(Origin::Adopted);
     // The program fills all of the queue that is not the backend's share.

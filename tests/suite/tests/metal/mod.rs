@@ -69,7 +69,8 @@ fn a_fence_follows_events_and_the_programs_own_command_buffers() -> Result<()> {
                 queue.mtl_follow(&gate, 1)?;
             }
             let fence = queue.fence()?;
-            let (event, value) = fence.mtl_event(memory)?;
+            // SAFETY: the event is only read.
+            let (event, value) = unsafe { fence.mtl_event(memory) }?;
             std::thread::sleep(std::time::Duration::from_millis(100));
             let early = (memory.reached(fence).try_now(), event.signaledValue());
             gate.setSignaledValue(1);
