@@ -4,15 +4,44 @@ use std::mem;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
-use hetmem::backend::FaultKind;
+use hetmem::backend::{Backend, Device, Fault, FaultKind, Heap, Place};
 use hetmem::bytemuck::{Pod, Zeroable};
 use hetmem::cpu::Cpu;
 use hetmem::sim::{Profile, Sim};
 use hetmem::trace::Event;
 use hetmem::{
-    Align, Buffer, Cause, Config, Error, Fixed, Foreign, Growable, Manager, Memory, NoLock,
-    Options, Result, Shortage,
+    Align, Buffer, Cause, Config, Error, Fixed, Foreign, Growable, Intent, Manager, Memory, NoLock,
+    Options, Result, Sharing, Shortage,
 };
+
+#[test]
+fn a_dma_driver_is_given_no_bytes_that_its_queue_is_still_writing() -> Result<()> {
+    for profile in [Profile::Coherent, Profile::Noncoherent] {
+        let sim = Sim::new(profile, 1).lazy();
+        let memory = Memory::new(sim.clone());
+        let queue = memory.queue()?;
+        let mut buffer = memory.alloc::<u8>(4096)?;
+        sim.hold(queue.id());
+        buffer.fill_on(.., 9, &queue)?;
+
+        let refused = buffer.try_into_dma_source(&queue).unwrap_err();
+        assert!(matches!(refused.error, Error::Busy(_)));
+        sim.resume(queue.id());
+        let _source = refused.value.into_dma_source(&queue)?;
+        assert!(!sim.is_busy(queue.id()));
+    }
+    Ok(())
+}
+
+#[test]
+fn an_empty_dma_guard_records_nothing_on_a_queue_that_has_gone() -> Result<()> {
+    let sim = Sim::new(Profile::Coherent, 1);
+    let memory = Memory::new(sim.clone());
+    let source = memory.alloc::<u8>(0)?.into_dma_source(&memory.queue()?)?;
+    sim.fail_call(1, FaultKind::Failed);
+    assert_eq!(source.fence()?.mark().value, 0);
+    Ok(())
+}
 
 #[test]
 fn polling_finish_ends_while_a_guard_is_open() -> Result<()> {
@@ -214,4 +243,31 @@ fn a_budget_with_no_room_to_align_is_not_called_fragmented() {
         matches!(refused, Error::OutOfMemory(Shortage { cause: Cause::Budget, .. })),
         "{refused}"
     );
+}
+
+/// A device with memory of its own, whose author forgot the host's side.
+struct Unstaged;
+
+// SAFETY: the host is given no pointer, and no work is ever taken.
+#[allow(unsafe_code)]
+unsafe impl Backend for Unstaged {
+    fn device(&self) -> Device<'_> {
+        Device::new("unstaged", "unstaged", 1 << 20).with_copy_engine(1)
+    }
+
+    fn heaps(&self) -> &[Heap] {
+        const { &[Heap::new("device", Sharing::Mirrored, Align::ONE).serving(&[Intent::Plain])] }
+    }
+
+    unsafe fn allocate(&self, heap: u8, _: u64) -> Result<Place, Fault> {
+        Ok(Place::new(heap, 0))
+    }
+}
+
+#[test]
+fn a_backend_with_no_staging_heap_is_told_so() -> Result<()> {
+    let memory = Memory::new(Unstaged);
+    let error = memory.alloc::<u8>(64)?.read(..).unwrap_err();
+    assert!(error.to_string().contains("without a staging heap"), "{error}");
+    Ok(())
 }

@@ -11,7 +11,7 @@ use super::device::Opening;
 use super::{Buffer, Contents, DeviceGuard, Fence, Handle, Queue, Refused, unique};
 use crate::backend::{Mark, Place};
 use crate::coherence::Mode;
-use crate::memory::{Inspect, Patience, Queues, engine};
+use crate::memory::{Access, Acquire, Inspect, Patience, Queues, Work, engine};
 use crate::{Align, Error, Memory, Result, Sharing};
 
 /// A buffer that a DMA engine may read, from [`Buffer::into_dma_source`].
@@ -36,8 +36,8 @@ pub type DmaTarget<T, H = Memory> = DmaGuard<T, H, true>;
 /// [`into_dma_source`](Buffer::into_dma_source) and [`into_dma_target`](Buffer::into_dma_target)
 /// make one. In firmware, `H` is a reference to the manager: `DmaSource<u8, &'static Ram>`.
 ///
-/// **Cost:** never blocks; every method takes constant time. Dropping it costs as much as
-/// [`release`](Self::release), and dropping the buffer.
+/// **Cost:** never blocks and takes constant time, unless a method says otherwise. Dropping it
+/// costs as much as [`release`](Self::release), and dropping the buffer.
 pub struct DmaGuard<T, H: Handle, const WRITES: bool> {
     opening: Opening,
     /// How many elements the driver is told of.
@@ -49,8 +49,9 @@ pub struct DmaGuard<T, H: Handle, const WRITES: bool> {
 /// # Lending to a DMA driver
 ///
 /// These need memory that both sides address: coherent or maintained. The `try_` forms say
-/// [`Error::Busy`] where the others would block, so an interrupt may call them.
-/// A call that fails gives the buffer back in its [`Refused`].
+/// [`Error::Busy`] where the others would block, so an interrupt may call them if the lock is a
+/// [`CriticalSectionLock`](crate::CriticalSectionLock). A call that fails gives the buffer back in
+/// its [`Refused`].
 impl<T: Pod, H: Handle> Buffer<T, H> {
     /// The cache's granule if the memory is maintained, and an error if DMA cannot use it at all.
     pub(super) fn dma_line(&self) -> Result<Option<Align>> {
@@ -64,8 +65,9 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
 
     /// Opens the whole buffer for a transfer on `queue` to read.
     ///
-    /// **Cost:** may block until other queues' writes to it end. It cleans the cache lines that
-    /// the host has written, after writing any zeros that are still owed.
+    /// **Cost:** may block as [`device`](Self::device) does, and until other queues' writes to it
+    /// end. On a device with a copy engine it waits for those on `queue` too. It cleans the cache
+    /// lines that the host has written, after writing any zeros that are still owed.
     ///
     /// # Errors
     ///
@@ -80,8 +82,8 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
 
     /// Opens the whole buffer for a transfer on `queue` to write.
     ///
-    /// **Cost:** may block until other queues' work on it ends; otherwise as for
-    /// [`into_dma_source`](Self::into_dma_source), which also fails alike.
+    /// **Cost:** may block as [`into_dma_source`](Self::into_dma_source) does, but for reads as
+    /// well as writes. It fails alike.
     pub fn into_dma_target(
         self,
         contents: Contents,
@@ -119,8 +121,14 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
         queue: &Queue<impl Handle>,
         patience: Patience,
     ) -> Result<Self, Refused<Buffer<T, H>>> {
+        let (handle, window) = (buffer.memory(), unique(buffer.window));
         let opening = buffer.dma_line().and_then(|_| {
-            Opening::new(buffer.memory(), unique(buffer.window), mode, queue, patience)
+            // A driver that is given a pointer does not follow the copies and kernels on the queue.
+            if engine(handle).device().has_copy_engine() {
+                let idle = Access::device(window, mode, queue.id_in(handle)?, Work::Arrive);
+                engine(handle).acquire(&idle, patience)?;
+            }
+            Opening::new(handle, window, mode, queue, patience)
         });
         match opening {
             Ok(opening) => Ok(Self { opening, len: buffer.len(), buffer: Some(buffer) }),
@@ -160,15 +168,21 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
     /// before it on its queue, whenever it is taken. Elsewhere it follows the work submitted so far.
     /// An empty buffer's fence stands for no work.
     ///
-    /// **Cost:** never blocks; one spell under the lock, and at most one driver call.
+    /// **Cost:** never blocks on shared RAM; at most what [`Queue::fence`] costs.
     ///
     /// # Errors
     ///
     /// If the driver cannot record a fence, or the device is lost.
     pub fn fence(&self) -> Result<Fence> {
         let (handle, queue) = (self.buffer().memory(), self.opening.queue);
-        let latest = engine(handle).fence(queue, &[])?.value;
-        let value = self.opening.ticket.map_or(0, |ticket| ticket.due.map_or(latest, u64::from));
+        // With no ticket, nothing keeps the queue's index from going to another queue.
+        let value = match self.opening.ticket {
+            None => 0,
+            Some(ticket) => {
+                let latest = engine(handle).fence(queue, &[])?.value;
+                ticket.due.map_or(latest, u64::from)
+            }
+        };
         Ok(Fence::new(handle, Mark { queue, value }))
     }
 
@@ -185,7 +199,7 @@ impl<T: Pod, H: Handle, const WRITES: bool> DmaGuard<T, H, WRITES> {
     /// Closes the range with a fence, as dropping does, and keeps the buffer. Whatever next needs
     /// the buffer waits for that fence.
     ///
-    /// **Cost:** never blocks; one spell under the lock, and at most one driver call.
+    /// **Cost:** never blocks on shared RAM; at most what [`Queue::fence`] costs.
     pub fn release(mut self) -> Buffer<T, H> {
         self.close();
         self.buffer.take().expect("a guard has its buffer until it is released")

@@ -51,7 +51,8 @@ pub type TransmitRing<T, H = Memory> = Ring<T, H, false>;
 /// }
 /// ```
 ///
-/// **Cost:** never blocks; every method takes constant time.
+/// **Cost:** never blocks and takes constant time, unless a method says otherwise. Dropping it
+/// costs as much as [`release`](Self::release), and dropping the buffer.
 #[derive(Debug)]
 pub struct Ring<T, H: Handle, const RECEIVES: bool> {
     guard: DmaTarget<T, H>,
@@ -114,9 +115,10 @@ impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
     ///
     /// # Safety
     ///
-    /// It goes only to a driver that passes its address to the device, and that is stopped for
-    /// good before the ring is released or dropped. The processor does not read or write through
-    /// it, and the device does not write a [`TransmitRing`].
+    /// It goes only to a driver that passes its address to the device, and that is stopped for good
+    /// before the ring is released or dropped, and before a forgotten ring's manager goes. The
+    /// processor does not read or write through it, and the device does not write a
+    /// [`TransmitRing`].
     pub unsafe fn to_raw(&self) -> RawRing<T> {
         RawRing { start: self.guard.start(), len: self.capacity() }
     }
@@ -124,7 +126,7 @@ impl<T: Pod, H: Handle, const RECEIVES: bool> Ring<T, H, RECEIVES> {
     /// Closes the range with a fence, as dropping does, and returns the buffer. Stop the device
     /// first, and on bare metal signal that it has stopped.
     ///
-    /// **Cost:** never blocks; one spell under the lock, and at most one driver call.
+    /// **Cost:** never blocks on shared RAM; at most what [`Queue::fence`] costs.
     pub fn release(self) -> Buffer<T, H> {
         self.guard.release()
     }

@@ -69,6 +69,7 @@ fn origins_are_aligned_in_bytes_and_a_view_off_them_works_by_offset() {
         let align = u64::from(cl.info().device.mem_base_addr_align().unwrap() / 8);
         let bump = Bump::build(cl.context());
         let memory = Memory::new(cl);
+        assert!(memory.heaps().iter().all(|heap| heap.align.bytes() == align));
         let queue = memory.queue().unwrap();
         let [first, mut second] = [(); 2].map(|()| counting(&memory, 100, Options::plain()));
 
