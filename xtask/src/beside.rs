@@ -1,7 +1,7 @@
 //! Running the steps for other targets beside the host's.
 //!
-//! Most steps keep only one core busy. These go in a second process, with a build folder of its own
-//! so that neither waits for cargo's lock, and its output is shown when it has ended.
+//! Most steps keep only one core busy. These go in other processes, with another build folder so
+//! that the host's do not wait for cargo's lock. Their output is shown when they have ended.
 
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -17,17 +17,21 @@ pub struct Beside {
 }
 
 impl Beside {
-    /// Starts the steps with these names. All that they need must be installed already.
-    pub fn start<'a>(workspace: &Workspace, names: impl Iterator<Item = &'a str>) -> Outcome<Self> {
+    /// Starts the steps with these names, writing to `log`. All that they need must be installed.
+    pub fn start<'a>(
+        workspace: &Workspace,
+        log: &str,
+        names: impl Iterator<Item = &'a str>,
+    ) -> Outcome<Self> {
         let folder = workspace.target.join("cross");
         fs::create_dir_all(&folder)?;
-        let log = folder.join("steps.log");
+        let log = folder.join(log);
         let file = File::create(&log)?;
         let child = Command::new(env::current_exe()?)
             .arg("test")
             .args(names)
             .env("CARGO_TARGET_DIR", folder)
-            .env(Workspace::TOOLS, &workspace.tools)
+            .env(Workspace::HOST_TARGET, &workspace.target)
             .stdin(Stdio::null())
             .stdout(file.try_clone()?)
             .stderr(file)

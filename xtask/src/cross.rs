@@ -61,7 +61,7 @@ fn library_source(workspace: &Workspace) -> Outcome<PathBuf> {
 
     let banner = command("rustc --version").read()?;
     let version = banner.split(' ').nth(1).unwrap_or_default();
-    let prefix = workspace.tools.join(format!("rust-src-{version}"));
+    let prefix = workspace.tools().join(format!("rust-src-{version}"));
     let fetched = prefix.join(LIBRARY);
     if !is_source(&fetched) {
         let conda = ["micromamba", "mamba", "conda"]

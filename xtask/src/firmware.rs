@@ -9,7 +9,7 @@ use object::{Object, ObjectSection};
 use serde_json::Value;
 
 use crate::process::{Run, command};
-use crate::steps::{DENY_WARNINGS, Lane, Step, step};
+use crate::steps::{DENY_WARNINGS, Step, step};
 use crate::summary::{Outcome, Stop, ensure};
 use crate::workspace::Workspace;
 use crate::{cross, qemu, setup};
@@ -23,13 +23,8 @@ pub const AARCH64_LINUX: &str = "aarch64-unknown-linux-gnu";
 /// Firmware that hangs never exits by itself.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-pub fn steps() -> impl Iterator<Item = Step> {
-    // Their logs go to the `hetmem` command, which the host's tests build.
-    let reporting = [
-        step(format!("firmware: Cortex-M0 in 16 KiB, {CORTEX_M0}"), cortex_m0),
-        step(format!("firmware: Cortex-M7 under Embassy, {CORTEX_M7}"), embassy),
-    ];
-    let others = [
+pub fn steps() -> [Step; 8] {
+    [
         step(format!("firmware: virtio DMA, {AARCH64}"), |w| virtio(w, AARCH64)),
         step(format!("firmware: virtio DMA, {RV32}"), |w| virtio(w, RV32)),
         step(format!("firmware: Zicbom, built but not run, {RV32}"), |w| {
@@ -40,8 +35,10 @@ pub fn steps() -> impl Iterator<Item = Step> {
         }),
         step(format!("firmware: flash, {CORTEX_M7}"), flash),
         step(format!("firmware: host tests under qemu-user, {AARCH64_LINUX}"), aarch64_linux),
-    ];
-    reporting.into_iter().chain(others.map(|step| step.in_lane(Lane::Cross)))
+        // Last, since their logs go to the `hetmem` command, which the host's tests build.
+        step(format!("firmware: Cortex-M0 in 16 KiB, {CORTEX_M0}"), cortex_m0),
+        step(format!("firmware: Cortex-M7 under Embassy, {CORTEX_M7}"), embassy),
+    ]
 }
 
 /// A workspace in `targets`, built for one target. Its own configuration names its emulator.
@@ -97,7 +94,7 @@ impl<'a> Firmware<'a> {
 
 /// One folder for all the firmware, so that they share their dependencies.
 fn output(workspace: &Workspace) -> PathBuf {
-    workspace.target.join("firmware")
+    workspace.host_target.join("firmware")
 }
 
 fn lint_setup(workspace: &Workspace) -> Outcome {
@@ -120,7 +117,7 @@ fn check_report(workspace: &Workspace, log: &Path, label: &str) -> Outcome {
     // With these arguments, the tests have built it already.
     workspace.tests("--no-run --quiet --test commands").run()?;
     let page = log.with_extension("html");
-    let (summary, _) = Command::new(workspace.target.join("debug/hetmem"))
+    let (summary, _) = Command::new(workspace.host_target.join("debug/hetmem"))
         .args(["report", "--json", "-o"])
         .args([&page, log])
         .run_and_keep()?;

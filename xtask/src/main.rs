@@ -91,11 +91,17 @@ fn test(words: &[String]) -> Result<ExitCode, String> {
             .for_each(|step| summary.run(&step.name, || (step.run)(&workspace)));
     };
     if words.is_empty() {
-        run(&mut summary, &|step| step.lane == Lane::SetUp);
-        let others = steps.iter().filter(|step| step.lane == Lane::Cross);
-        let beside = Beside::start(&workspace, others.map(|step| step.name.as_str()));
+        let start = |lane, log| {
+            let steps = steps.iter().filter(|step| step.lane == lane);
+            Beside::start(&workspace, log, steps.map(|step| step.name.as_str()))
+        };
+        run(&mut summary, &|step| step.lane == Lane::Toolchain);
+        let cross = start(Lane::Cross, "checks.log");
+        run(&mut summary, &|step| step.lane == Lane::System);
+        let firmware = start(Lane::Firmware, "firmware.log");
         run(&mut summary, &|step| step.lane == Lane::Host);
-        summary.run("the steps for other targets, which ran meanwhile", || beside?.finish());
+        summary.run("the checks for other targets, which ran meanwhile", || cross?.finish());
+        summary.run("the firmware, which ran meanwhile", || firmware?.finish());
     } else {
         run(&mut summary, &|step| words.iter().any(|word| step.name.contains(word)));
     }

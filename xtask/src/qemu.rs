@@ -13,7 +13,7 @@ const PACKAGES: &str = "qemu-system-arm qemu-system-misc";
 
 /// A `PATH` on which the emulators are.
 pub fn path(workspace: &Workspace) -> Outcome<OsString> {
-    let unpacked = workspace.tools.join("qemu/usr/bin");
+    let unpacked = workspace.tools().join("qemu/usr/bin");
     let system = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths(env::split_paths(&system).chain(iter::once(unpacked)))?;
     let found =
@@ -40,7 +40,7 @@ fn unpack(workspace: &Workspace) -> Outcome {
         apt_install(&libraries.join(" "))?;
     }
 
-    let folder = workspace.tools.join("qemu");
+    let folder = workspace.tools().join("qemu");
     fs::create_dir_all(&folder)?;
     let download = format!("apt-get -q download {PACKAGES} qemu-system-common qemu-system-data");
     install(&format!("QEMU in {}", folder.display()), command(&download).current_dir(&folder))?;

@@ -22,12 +22,16 @@ pub const APPLE: &str = "aarch64-apple-darwin";
 
 pub const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
-/// When a step runs, if all do. Those for other targets run beside the host's.
+/// When a step runs, if all do. The lanes start in this order.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
-    SetUp,
-    Host,
+    Toolchain,
+    /// Checks for other targets. They need only Rust, so they run beside all that follows.
     Cross,
+    System,
+    /// Needs the emulators, and runs beside the host's steps.
+    Firmware,
+    Host,
 }
 
 pub struct Step {
@@ -48,14 +52,15 @@ impl Step {
 
 /// Every step, in the order in which they run.
 pub fn all(workspace: &Workspace) -> Vec<Step> {
-    let set_up = [
+    let mut steps =
+        vec![step("set up Rust's tools and targets", toolchain).in_lane(Lane::Toolchain)];
+    let system = [
         step("set up OpenCL (PoCL)", |_| setup::opencl()),
         step("set up Oclgrind", |_| setup::oclgrind()),
         step("set up Chromium", |_| setup::chromium()),
         step("set up emulators", |w| qemu::path(w).and(setup::aarch64_linux())),
-        step("set up Rust's tools and targets", toolchain),
     ];
-    let mut steps = Vec::from(set_up.map(|step| step.in_lane(Lane::SetUp)));
+    steps.extend(system.map(|step| step.in_lane(Lane::System)));
     steps.extend([
         step("rustfmt", rustfmt),
         step("layers of the core", text::layers::check),
@@ -86,7 +91,7 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         step("tests", tests),
         step("OpenCL under Oclgrind", oclgrind::run),
     ]);
-    steps.extend(firmware::steps());
+    steps.extend(firmware::steps().map(|step| step.in_lane(Lane::Firmware)));
     steps
 }
 

@@ -17,8 +17,8 @@ pub struct Workspace {
     pub root: PathBuf,
     /// Cargo's build folder.
     pub target: PathBuf,
-    /// A folder under `target` for what is fetched instead of installed.
-    pub tools: PathBuf,
+    /// The same, or in a process that runs beside the host's steps, their build folder.
+    pub host_target: PathBuf,
     /// The packages that are published.
     pub published: Vec<Package>,
 }
@@ -51,8 +51,8 @@ impl Package {
 }
 
 impl Workspace {
-    /// The variable that names [`tools`](Self::tools), for a process with another build folder.
-    pub const TOOLS: &str = "HETMEM_TOOLS";
+    /// The variable that names [`host_target`](Self::host_target).
+    pub const HOST_TARGET: &str = "HETMEM_HOST_TARGET";
 
     pub fn load() -> Outcome<Self> {
         let json = command("cargo metadata --no-deps --format-version 1").read()?;
@@ -69,11 +69,15 @@ impl Workspace {
         let target = PathBuf::from(metadata["target_directory"].as_str()?);
         Some(Self {
             root: metadata["workspace_root"].as_str()?.into(),
-            tools: std::env::var_os(Self::TOOLS)
-                .map_or_else(|| target.join("tools"), PathBuf::from),
+            host_target: std::env::var_os(Self::HOST_TARGET).map_or(target.clone(), PathBuf::from),
             target,
             published: published.map(Package::from_metadata).collect::<Option<_>>()?,
         })
+    }
+
+    /// A folder for what is fetched instead of installed.
+    pub fn tools(&self) -> PathBuf {
+        self.host_target.join("tools")
     }
 
     /// The published packages that have a library.
@@ -86,7 +90,7 @@ impl Workspace {
         let mut cargo = self.cargo("test --workspace --all-features");
         cargo
             .args(OPTIMISED.map(|name| format!("--config=profile.dev.package.{name}.opt-level=1")));
-        cargo.args(arguments.split_whitespace());
+        cargo.args(arguments.split_whitespace()).env("CARGO_TARGET_DIR", &self.host_target);
         cargo
     }
 

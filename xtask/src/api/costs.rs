@@ -30,8 +30,7 @@ pub fn unstated<'a>(library: &'a Documented) -> impl Iterator<Item = Unstated> +
             _ => None,
         };
         let is_stated = |item: &Item| item.docs.as_deref().is_some_and(states_cost);
-        let is_excused = |owner| is_stated(owner) || is_from_bitflags(library, function, owner);
-        if is_stated(function) || owner.is_some_and(is_excused) {
+        if is_stated(function) || owner.is_some_and(is_stated) {
             return None;
         }
         let span = function.span.as_ref();
@@ -60,16 +59,6 @@ fn states_cost(docs: &str) -> bool {
     docs.split("\n\n").any(|paragraph| {
         let unwrapped = paragraph.split_whitespace().collect::<Vec<_>>().join(" ");
         OPENINGS.iter().any(|opening| unwrapped.starts_with(opening))
-    })
-}
-
-/// All that a macro generates has the span of its call, and `bitflags!` implements `Flags`.
-fn is_from_bitflags(library: &Documented, function: &Item, owner: &Item) -> bool {
-    let ItemEnum::Struct(flags) = &owner.inner else { return false };
-    flags.impls.iter().filter_map(|&id| library.item(id)).any(|item| {
-        let ItemEnum::Impl(block) = &item.inner else { return false };
-        item.span == function.span
-            && block.trait_.as_ref().is_some_and(|name| name.path.ends_with("Flags"))
     })
 }
 
