@@ -41,6 +41,9 @@
 //! a region. A *spell under the lock* is bounded work on a memory's tables, and does not count. Nor do
 //! the program's own pressure handler and trace sink, which any allocation or drop may call.
 //!
+//! A call that never blocks may still wait for the lock, so an interrupt may make it only if that is
+//! a [`CriticalSectionLock`]. Tables that grow may use the heap in any spell.
+//!
 //! # Features
 //!
 //! There are no default features, and each only adds.

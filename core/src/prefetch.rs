@@ -151,8 +151,8 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
 
     /// Starts to move `subject` to `to`.
     ///
-    /// **Cost:** may block in the driver, to open a side queue or obtain a region, but never waits
-    /// for the device's work. One driver call for each stale run, and one for the fence.
+    /// **Cost:** may block as [`Pending::poll`](crate::Pending::poll) does, and to open a side
+    /// queue, but waits for no fence. One driver call for each stale run, and one for the fence.
     pub fn prefetch(&self, subject: &dyn Prefetchable, to: Destination) -> Hint {
         self.hint(subject, to, |means| self.start(means, to))
     }
@@ -190,7 +190,8 @@ impl<'a, H: Handle> Prefetcher<'a, H> {
 
     /// The figures of the whole memory.
     ///
-    /// **Cost:** never blocks; polls each queue that has unfinished work.
+    /// **Cost:** never blocks; a few spells under the lock for each queue, and a poll of each that
+    /// has unfinished work.
     pub fn stats(&self) -> PrefetchStats {
         engine(self.handle).prefetch_stats()
     }

@@ -18,7 +18,8 @@ impl Lacks {
     pub const COPY_ENGINE: Self = Self(1);
     /// Its heaps are all [fixed](super::Heap::fixed).
     pub const GROWTH: Self = Self(1 << 1);
-    /// It never reports [`FaultKind::Lost`](super::FaultKind::Lost), and never unwinds.
+    /// It never reports [`FaultKind::Lost`](super::FaultKind::Lost). If one of its calls panics,
+    /// the buffer that the call was for stays busy for ever.
     pub const LOSS: Self = Self(1 << 2);
     /// Its queues are only counters, with no object of a driver behind them. So
     /// [opening](super::Backend::open_queue) one changes nothing, and is safe at any time.

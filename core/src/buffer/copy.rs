@@ -30,7 +30,9 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
     /// The element at `index`.
     ///
-    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
+    /// **Cost:** may block for the device's work on it, and to allocate a staging chunk if there is
+    /// no host half. It moves only the granules that it covers, but exclusive memory changes hands
+    /// whole.
     pub fn get(&self, index: usize) -> Result<T> {
         let mut element = [T::zeroed()];
         self.copy_to_slice(index, &mut element).wait()?;
@@ -78,7 +80,9 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
 
     /// Sets the element at `index`.
     ///
-    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
+    /// **Cost:** may block for the device's work on it, and to allocate a staging chunk if there is
+    /// no host half. It moves only the granules that it covers, but exclusive memory changes hands
+    /// whole.
     pub fn set(&mut self, index: usize, value: T) -> Result<()> {
         self.copy_from_slice(index, &[value]).wait()
     }
@@ -161,7 +165,10 @@ impl<T: Pod, K: HoldMut> Span<T, K> {
     /// [`fill`](Self::fill) on a queue.
     ///
     /// **Cost:** may block as [`device_mut`](Self::device_mut) does, and on a device with no copy
-    /// engine; otherwise it returns once the work is submitted.
+    /// engine. If the device cannot fill with the value (on CUDA, one that does not repeat every 1,
+    /// 2 or 4 bytes), the host writes the first copies: into a staging chunk for a mirrored buffer,
+    /// and for any other after waiting for earlier work on those bytes. Otherwise it returns once
+    /// the work is submitted.
     pub fn fill_on(
         &mut self,
         range: impl RangeBounds<usize>,

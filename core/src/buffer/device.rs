@@ -80,11 +80,12 @@ impl<T: Pod, K: Hold> Span<T, K> {
     /// Opens a range for work on `queue` to read. What is stale is uploaded on that queue, or
     /// cleaned from the cache, and the queue is ordered after other queues' writes.
     ///
-    /// **Cost:** may block, but only where the device cannot order its queues or copies as it is
-    /// called, the buffer's table of uses is full, or the buffer is
-    /// [movable](crate::Options::movable) and room must be made for it or the next. One driver call
-    /// for each stale run, and for each other queue to follow. A range that is current takes one
-    /// spell under the lock.
+    /// **Cost:** may block while another thread transfers, zeroes or cleans any part of this
+    /// buffer; and where the device cannot order its queues or copies as it is called, the buffer's
+    /// table of uses is full, or the buffer is [movable](crate::Options::movable) and room must be
+    /// made for it or the next. One driver call for each stale run, and for each other queue to
+    /// follow. Cleaning and zeroing take time in proportion to the bytes. A range that is current
+    /// takes one spell under the lock.
     ///
     /// # Errors
     /// [`Error::OtherMemory`](crate::Error::OtherMemory) for another memory's queue;
@@ -218,7 +219,7 @@ impl<'a, T: Pod, H: Handle, const WRITES: bool> DeviceGuard<'a, T, H, WRITES> {
 
     /// Closes the range as dropping does, and returns the fence or the driver's error.
     ///
-    /// **Cost:** never blocks; at most one driver call, and one spell under the lock.
+    /// **Cost:** never blocks, except as [`Queue::fence`] may; at most what that costs.
     pub fn finish(mut self) -> Result<Fence> {
         self.opening.close(self.handle).map(|mark| Fence::new(self.handle, mark))
     }

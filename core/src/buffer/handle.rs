@@ -22,10 +22,12 @@ macro_rules! memory_methods {
     ($vis:vis, $H:ty, |$this:ident| $handle:expr) => {
         /// A plain buffer that reads as zeros. `extent` is a length or a shape.
         ///
-        /// **Cost:** may block, but not with a warm pool: then it takes constant time, one spell
-        /// under the lock, and no driver call. Otherwise it reclaims finished frees, obtains a
-        /// region, releases idle ones, and at last waits for pending frees. The zeros are written
-        /// when a side first looks.
+        /// **Cost:** may block. With room in the pool it takes constant time, one spell under the
+        /// lock and no driver call, but it first [reclaims](Self::reclaim) once 64 or more frees
+        /// are pending, or a dedicated or imported buffer has been dropped. Without room it
+        /// reclaims, obtains a region or waits for the thread that is doing so, releases idle ones,
+        /// waits for pending frees, and at last moves or evicts movable buffers. The zeros are
+        /// written when a side first looks.
         ///
         /// # Errors
         /// [`Error::OutOfMemory`], with the cause and the numbers; [`Error::TooLarge`]; or
@@ -133,7 +135,8 @@ macro_rules! memory_methods {
             engine(&$handle).tidy()
         }
 
-        /// Reclaims, then gives every idle region back to the driver. Returns the bytes given back.
+        /// Reclaims, then gives every idle region back to the driver, except those of fixed heaps.
+        /// Returns the bytes given back.
         ///
         /// **Cost:** may block in the driver, once for each region.
         $vis fn trim(&$this) -> Result<u64> {
@@ -199,7 +202,8 @@ macro_rules! memory_methods {
 
         /// The figures now.
         ///
-        /// **Cost:** never blocks; calls no driver, and takes time in proportion to the regions.
+        /// **Cost:** never blocks; calls no driver, and holds the lock for a time in proportion to
+        /// the regions.
         $vis fn stats(&$this) -> Stats {
             engine(&$handle).stats()
         }
@@ -231,7 +235,8 @@ macro_rules! memory_methods {
 
         /// Describes the buffer with this identity, or says [`Error::StaleHandle`].
         ///
-        /// **Cost:** never blocks; polls each queue that has unfinished work.
+        /// **Cost:** never blocks; a few spells under the lock for each queue, and a poll of each
+        /// that has unfinished work.
         $vis fn info(&$this, id: BufferId) -> Result<Info> {
             engine(&$handle).info(id, None)
         }

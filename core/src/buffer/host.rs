@@ -15,14 +15,17 @@ use crate::memory::{Lease, Patience, Window, Work};
 use crate::{Error, Memory, Result};
 
 /// Elements that the host may read: it derefs to `[T]`.
+///
+/// Dropping it takes one spell under the lock if the buffer is exclusive or movable, and otherwise
+/// does nothing.
 pub struct HostRef<'a, T, H: Handle = Memory> {
     lease: Lease<'a, H>,
     len: usize,
     borrow: PhantomData<&'a [T]>,
 }
 
-/// Elements that the host may write: it derefs to `[T]`. They count as dirty from the moment it
-/// is handed out, so forgetting it loses nothing.
+/// Elements that the host may write: it derefs to `[T]`. They count as dirty from the moment it is
+/// handed out, so forgetting it loses nothing. Dropping it costs what dropping a [`HostRef`] does.
 pub struct HostMut<'a, T, H: Handle = Memory> {
     elements: HostRef<'a, T, H>,
     borrow: PhantomData<&'a mut [T]>,
@@ -32,9 +35,10 @@ pub struct HostMut<'a, T, H: Handle = Memory> {
 impl<T: Pod, K: Hold> Span<T, K> {
     /// A slice of a range, with its latest contents.
     ///
-    /// **Cost:** may block for the device's writes to the range, and while what is stale is
-    /// downloaded or invalidated. A mirrored buffer's first slice allocates its host half. A range
-    /// that is current and idle takes one spell under the lock, and no driver call.
+    /// **Cost:** may block for the device's writes to the range, while what is stale is downloaded
+    /// or invalidated, and while another thread transfers, zeroes or cleans any part of this
+    /// buffer. A mirrored buffer's first slice allocates its host half. A range that is current and
+    /// idle takes one spell under the lock, and no driver call.
     ///
     /// # Errors
     /// [`Error::DeviceOnly`]; [`Error::OutOfMemory`] if there is no room for the host half; or

@@ -85,8 +85,9 @@ impl<T: Pod, H: Handle> Buffer<T, H> {
     /// larger one. Registering memory can be slow, so import a camera's ring of frames once, and
     /// hold a guard around each capture.
     ///
-    /// **Cost:** may block in the driver, and for `ready` if the memory is bounced, which also
-    /// allocates and copies it all.
+    /// **Cost:** may block in the driver, and [reclaims](Handle::reclaim) first. It waits for
+    /// `ready` if the memory is bounced, which also allocates and copies it all; if the driver must
+    /// map it, as OpenCL does a host pointer on unified memory; or if the import fails.
     ///
     /// # Errors
     /// The owner comes back as from [`pin`](Self::pin), or if the memory's size or start does not

@@ -45,8 +45,9 @@ use crate::{BufferId, Error, Info, Memory, Result};
 /// [`pin`](Span::pin) and [`import`](Span::import) for memory that the program already has.
 ///
 /// Unless it is [movable](crate::Options::movable), its [address](Span::address) is the same for
-/// its whole life. Dropping it never waits: the block is reused once the device has finished with
-/// it.
+/// its whole life. Dropping it does not wait, unless it is the last holder of its [`Memory`]: the
+/// block is reused once the device has finished with it. The drop takes one spell under the lock,
+/// and calls the driver only to withdraw advice or to fence a forgotten guard.
 pub type Buffer<T, H = Memory> = Span<T, Owned<H>>;
 
 /// A shared borrow of some elements of a [`Buffer`]. Its methods are those of [`Span`].
@@ -159,7 +160,8 @@ impl<T: Pod, K: Hold> Span<T, K> {
 
     /// What the buffer got, and where this span's contents are.
     ///
-    /// **Cost:** never blocks; polls each queue that has unfinished work.
+    /// **Cost:** never blocks; a few spells under the lock for each queue, and a poll of each that
+    /// has unfinished work.
     pub fn info(&self) -> Result<Info> {
         engine(self.memory()).info(self.id(), Some(&self.window))
     }

@@ -81,8 +81,9 @@ impl<O: Operation> Pending<O> {
 
     /// Does all that can be done without waiting. After `Ready`, polling again is an error.
     ///
-    /// **Cost:** may block in the driver for a region, but never waits for the device's work. It
-    /// runs the host's share, such as a `memcpy`.
+    /// **Cost:** may block in the driver to obtain or release a region, and wherever
+    /// [`try_now`](Self::try_now) may, but waits for no fence. It runs the host's share, such as a
+    /// `memcpy`.
     pub fn poll(&mut self) -> Poll<Result<O::Output>> {
         self.poll_for(None)
     }
@@ -113,8 +114,11 @@ impl<O: Operation> Pending<O> {
 
     /// Finishes the operation now or says [`Error::Busy`], after which it is safe to try again.
     ///
-    /// **Cost:** never blocks, and asks the driver for no region, so an interrupt may call it. It
-    /// runs the host's share, such as a `memcpy`.
+    /// **Cost:** may block only within a backend's call: to take exclusive memory back, for the SPI
+    /// bus, or on a full Metal queue. On shared RAM it never does, so an interrupt may call it if
+    /// the lock is a [`CriticalSectionLock`](crate::CriticalSectionLock). It runs the host's share,
+    /// such as a `memcpy` or cache maintenance. It grows no heap, but the first allocation from a
+    /// fixed heap zeroes all of that heap.
     #[inline]
     pub fn try_now(mut self) -> Result<O::Output> {
         self.advance(Patience::Now)

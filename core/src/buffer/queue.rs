@@ -10,7 +10,8 @@ use crate::{Error, Memory, Result};
 
 /// An in-order stream of device work: a CUDA stream, an OpenCL queue, a DMA channel.
 ///
-/// Dropping it does not wait, and its work goes on.
+/// Dropping it takes one spell under the lock, and its work goes on. That waits only if it is the
+/// last holder of its [`Memory`].
 ///
 /// **Cost:** never blocks and takes constant time, unless a method says otherwise.
 #[derive(Debug)]
@@ -64,7 +65,8 @@ impl<H: Handle> Queue<H> {
 
     /// A fence after all the work submitted so far.
     ///
-    /// **Cost:** never blocks; one driver call.
+    /// **Cost:** never blocks, except on a Metal queue that the program's own command buffers have
+    /// filled. One spell under the lock, and on a GPU a few driver calls.
     pub fn fence(&self) -> Result<Fence> {
         let mark = engine(&self.handle).fence(self.id, &[])?;
         Ok(Fence::new(&self.handle, mark))

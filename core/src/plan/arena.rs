@@ -38,7 +38,8 @@ use crate::{
 /// }
 /// ```
 ///
-/// Dropping it never blocks, and takes at most one spell under the lock for each entry.
+/// Dropping it takes at most one spell under the lock for each entry, and then costs what dropping
+/// a [`Buffer`] does.
 pub struct Arena<'t, const N: usize, H: Handle = Memory> {
     table: &'t Table<N>,
     block: Buffer<u8, H>,
@@ -140,8 +141,8 @@ impl<'t, const N: usize, H: Handle> Arena<'t, N, H> {
     /// Like [`alloc_entry`](Self::alloc_entry), but as an operation that can be awaited, polled, or
     /// tried from an interrupt.
     ///
-    /// **Cost:** never blocks; constant time. Each attempt at the operation does the work of
-    /// `alloc_entry`.
+    /// **Cost:** may block when it is waited for, as [`alloc_entry`](Self::alloc_entry) does. Each
+    /// attempt repeats that call's work.
     pub fn request<T: Pod>(
         &mut self,
         entry: usize,

@@ -7,7 +7,9 @@ use embedded_hal::delay::DelayNs;
 use hetmem_core::backend::Mark;
 
 /// How a task waits for a fence. Under an RTOS, implement it with a semaphore, so that a waiting
-/// task sleeps. Under an async executor, use [`Wakers`](crate::Wakers).
+/// task sleeps, and make [`pause`](Self::pause) sleep for a tick. Its default spins, so a task
+/// could wait for ever for one of lower priority that is working on the same buffer. Under an async
+/// executor, use [`Wakers`](crate::Wakers).
 ///
 /// Only [`until`](Self::until) is required, and any method that is added will have a default. The
 /// backend looks at the fence itself afterwards, so a wrong implementation can hang a task or time

@@ -45,7 +45,7 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
 
     /// The element at `index`, which names every axis.
     ///
-    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
+    /// **Cost:** may block as [`Span::get`](crate::Span::get) does, and moves as little.
     pub fn element(&self, index: impl AsRef<[usize]>) -> Result<T> {
         self.span.get(self.layout.position(index.as_ref())?)
     }
@@ -113,7 +113,8 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
 
     /// [`fill`](Self::fill) on a queue. It returns once the work is submitted.
     ///
-    /// **Cost:** may block as [`set_on`](Self::set_on) does.
+    /// **Cost:** may block as [`Span::fill_on`](crate::Span::fill_on) does. With gaps it also
+    /// allocates scratch memory on the device, and uploads as [`set_on`](Self::set_on) does.
     pub fn fill_on(&mut self, value: T, queue: &Queue<impl Handle>) -> Result<()> {
         if self.is_contiguous() {
             return self.span.fill_on(..self.layout.extent(), value, queue);
@@ -124,7 +125,7 @@ impl<T: Pod, K: HoldMut> Shaped<T, K> {
 
     /// Sets the element at `index`, which names every axis.
     ///
-    /// **Cost:** may block for the device's work on it; moves at most the granules that it covers.
+    /// **Cost:** may block as [`Span::set`](crate::Span::set) does, and moves as little.
     pub fn set_element(&mut self, index: impl AsRef<[usize]>, value: T) -> Result<()> {
         self.span.set(self.layout.position(index.as_ref())?, value)
     }

@@ -41,7 +41,8 @@ impl<T: Pod, K: Hold> Shaped<T, K> {
     /// Where gaps would add over an eighth to the download, the elements come without them, into a
     /// copy that lives as long as the guard. So go by the guard's strides, not the tensor's.
     ///
-    /// **Cost:** may block for the device's writes, and while what is stale is downloaded.
+    /// **Cost:** may block for the device's writes, and while what is stale is downloaded. It may
+    /// allocate a host half, or that copy.
     pub fn read(&self) -> Result<HostTensorRef<'_, T, K::Handle>> {
         self.map().wait()
     }

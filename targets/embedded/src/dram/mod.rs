@@ -56,7 +56,7 @@ const CHANNELS: usize = 8;
 /// ```
 ///
 /// **Cost:** never blocks; making one takes time in proportion to its regions. The first allocation
-/// from a region zeroes and cleans all of it, as does the first after it has been trimmed.
+/// from a region zeroes and cleans all of it.
 #[derive(Debug)]
 pub struct Dram<C, W = Spin, const N: usize = 1> {
     regions: [Region; N],
