@@ -198,7 +198,7 @@ fn an_adapter_follows_a_forgotten_one_of_its_guard() {
         let streams = [(); 3].map(|()| rig.context.new_stream().unwrap());
         let mut guard = buffer.device_mut(.., &rig.queue).unwrap();
         let mut copy = seen.device_mut(.., &rig.queue).unwrap();
-        driver().defer(true);
+        driver().hold_stream(streams[0].cu_stream());
 
         let mut writer = guard.cuda_slice_mut().unwrap();
         library_call(&rig, &streams[0], &mut writer);
@@ -207,8 +207,10 @@ fn an_adapter_follows_a_forgotten_one_of_its_guard() {
         streams[1].memcpy_dtod(&reader, &mut target).unwrap();
         mem::forget((reader, target));
         streams[2].memset_zeros(&mut guard.cuda_slice_mut().unwrap()).unwrap();
-        streams[2].synchronize().unwrap();
 
+        let ends = [1, 2].map(|index| streams[index].record_event(None).unwrap());
+        assert!((0..100).all(|_| ends.iter().all(|end| !end.is_complete())));
+        driver().resume();
         drop((guard, copy));
         assert_all(&seen, 3);
         assert_all(&buffer, 0);
