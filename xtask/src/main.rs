@@ -1,6 +1,7 @@
 //! `cargo xtask test`: sets up what is missing, then runs every check.
 
 mod api;
+mod apt;
 mod beside;
 mod cross;
 mod firmware;
@@ -95,9 +96,8 @@ fn test(words: &[String]) -> Result<ExitCode, String> {
             let steps = steps.iter().filter(|step| step.lane == lane);
             Beside::start(&workspace, log, steps.map(|step| step.name.as_str()))
         };
-        run(&mut summary, &|step| step.lane == Lane::Toolchain);
+        run(&mut summary, &|step| step.lane == Lane::SetUp);
         let cross = start(Lane::Cross, "checks.log");
-        run(&mut summary, &|step| step.lane == Lane::System);
         let firmware = start(Lane::Firmware, "firmware.log");
         run(&mut summary, &|step| step.lane == Lane::Host);
         summary.run("the checks for other targets, which ran meanwhile", || cross?.finish());

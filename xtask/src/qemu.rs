@@ -3,8 +3,9 @@
 use std::ffi::OsString;
 use std::{env, fs, iter};
 
+use crate::apt;
 use crate::process::{Run, command};
-use crate::setup::{apt_install, install};
+use crate::setup::install;
 use crate::summary::{Outcome, Stop};
 use crate::workspace::Workspace;
 
@@ -18,7 +19,7 @@ pub fn path(workspace: &Workspace) -> Outcome<OsString> {
     let path = env::join_paths(env::split_paths(&system).chain(iter::once(unpacked)))?;
     let found =
         || PROGRAMS.iter().all(|name| command(name).arg("--version").env("PATH", &path).works());
-    if !found() && apt_install(PACKAGES).is_err() {
+    if !found() && apt::install(PACKAGES).is_err() {
         unpack(workspace)?;
     }
     match found() {
@@ -30,14 +31,12 @@ pub fn path(workspace: &Workspace) -> Outcome<OsString> {
 /// Debian's emulators conflict with a newer `qemu-utils`. Rather than remove that, this installs
 /// only their libraries, and unpacks the programs under `target`.
 fn unpack(workspace: &Workspace) -> Outcome {
-    let plan =
-        command(&format!("apt-get -s install --no-install-recommends {PACKAGES} qemu-utils-"))
-            .read();
+    let plan = apt::plan(&format!("{PACKAGES} qemu-utils-"));
     let plan = plan.map_err(|stop| Stop::Skipped(format!("QEMU is missing: {stop}")))?;
-    let needed = plan.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    let needed = apt::changes(&plan).map(|change| change.name);
     let libraries: Vec<&str> = needed.filter(|package| !package.starts_with("qemu")).collect();
     if !libraries.is_empty() {
-        apt_install(&libraries.join(" "))?;
+        apt::install(&libraries.join(" "))?;
     }
 
     let folder = workspace.tools().join("qemu");

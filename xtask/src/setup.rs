@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
+use crate::apt;
 use crate::process::{Run, command};
 use crate::summary::{Outcome, Stop};
 use crate::workspace::Workspace;
@@ -55,7 +56,7 @@ fn system_packages(what: &str, packages: &str, is_usable: fn() -> bool) -> Outco
         !status.is_ok_and(|status| status == "installed")
     };
     let missing: Vec<&str> = packages.split(' ').filter(is_missing).collect();
-    let installed = if missing.is_empty() { Ok(()) } else { apt_install(&missing.join(" ")) };
+    let installed = if missing.is_empty() { Ok(()) } else { apt::install(&missing.join(" ")) };
     match installed {
         _ if is_usable() => Ok(()),
         Ok(()) => {
@@ -63,26 +64,6 @@ fn system_packages(what: &str, packages: &str, is_usable: fn() -> bool) -> Outco
         }
         Err(stop) => Err(Stop::Skipped(format!("{what} is missing: {stop}"))),
     }
-}
-
-pub fn apt_install(packages: &str) -> Outcome {
-    let refuse = |why| Err(Stop::Skipped(format!("cannot install {packages} without {why}")));
-    if !command("apt-get --version").works() {
-        return refuse("apt-get");
-    }
-    let sudo = if command("id -u").read().is_ok_and(|user| user == "0") {
-        ""
-    } else if command("sudo -n true").works() {
-        "sudo -n"
-    } else {
-        return refuse("root or passwordless sudo");
-    };
-    let apt =
-        format!("{sudo} env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=120");
-    // One broken source fails the update, yet the others may still have the packages.
-    let _ = install("apt's package lists", command(&apt).arg("update"));
-    let arguments = "install --yes --no-install-recommends --no-remove";
-    install(packages, &mut command(&format!("{apt} {arguments} {packages}")))
 }
 
 /// Announces and runs `installer`, unless it has run before. If it fails, the step is skipped.

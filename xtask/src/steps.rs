@@ -25,11 +25,11 @@ pub const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 /// When a step runs, if all do. The lanes start in this order.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
-    Toolchain,
-    /// Checks for other targets. They need only Rust, so they run beside all that follows.
+    /// Runs alone, since an installation may replace files that a compiler is using.
+    SetUp,
+    /// Checks for other targets, beside the host's steps.
     Cross,
-    System,
-    /// Needs the emulators, and runs beside the host's steps.
+    /// Also beside the host's steps.
     Firmware,
     Host,
 }
@@ -52,15 +52,14 @@ impl Step {
 
 /// Every step, in the order in which they run.
 pub fn all(workspace: &Workspace) -> Vec<Step> {
-    let mut steps =
-        vec![step("set up Rust's tools and targets", toolchain).in_lane(Lane::Toolchain)];
-    let system = [
+    let set_up = [
+        step("set up Rust's tools and targets", toolchain),
         step("set up OpenCL (PoCL)", |_| setup::opencl()),
         step("set up Oclgrind", |_| setup::oclgrind()),
         step("set up Chromium", |_| setup::chromium()),
         step("set up emulators", |w| qemu::path(w).and(setup::aarch64_linux())),
     ];
-    steps.extend(system.map(|step| step.in_lane(Lane::System)));
+    let mut steps = Vec::from(set_up.map(|step| step.in_lane(Lane::SetUp)));
     steps.extend([
         step("rustfmt", rustfmt),
         step("layers of the core", text::layers::check),
