@@ -18,7 +18,7 @@ const CORTEX_M0: &str = "thumbv6m-none-eabi";
 const CORTEX_M7: &str = "thumbv7em-none-eabihf";
 const RV32: &str = "riscv32imac-unknown-none-elf";
 const AARCH64: &str = "aarch64-unknown-none";
-pub const AARCH64_LINUX: &str = "aarch64-unknown-linux-gnu";
+const AARCH64_LINUX: &str = "aarch64-unknown-linux-gnu";
 
 /// Firmware that hangs never exits by itself.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -35,7 +35,6 @@ pub fn steps() -> [Step; 8] {
         }),
         step(format!("firmware: flash, {CORTEX_M7}"), flash),
         step(format!("firmware: host tests under qemu-user, {AARCH64_LINUX}"), aarch64_linux),
-        // Last, since their logs go to the `hetmem` command, which the host's tests build.
         step(format!("firmware: Cortex-M0 in 16 KiB, {CORTEX_M0}"), cortex_m0),
         step(format!("firmware: Cortex-M7 under Embassy, {CORTEX_M7}"), embassy),
     ]
@@ -94,7 +93,7 @@ impl<'a> Firmware<'a> {
 
 /// One folder for all the firmware, so that they share their dependencies.
 fn output(workspace: &Workspace) -> PathBuf {
-    workspace.host_target.join("firmware")
+    workspace.target.join("firmware")
 }
 
 fn lint_setup(workspace: &Workspace) -> Outcome {
@@ -117,7 +116,7 @@ fn check_report(workspace: &Workspace, log: &Path, label: &str) -> Outcome {
     // With these arguments, the tests have built it already.
     workspace.tests("--no-run --quiet --test commands").run()?;
     let page = log.with_extension("html");
-    let (summary, _) = Command::new(workspace.host_target.join("debug/hetmem"))
+    let (summary, _) = Command::new(workspace.target.join("debug/hetmem"))
         .args(["report", "--json", "-o"])
         .args([&page, log])
         .run_and_keep()?;

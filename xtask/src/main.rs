@@ -2,7 +2,6 @@
 
 mod api;
 mod apt;
-mod beside;
 mod cross;
 mod firmware;
 mod fuzz;
@@ -20,8 +19,6 @@ mod workspace;
 use std::env;
 use std::process::ExitCode;
 
-use beside::Beside;
-use steps::{Lane, Step};
 use summary::{Outcome, Summary};
 use workspace::Workspace;
 
@@ -85,25 +82,10 @@ fn test(words: &[String]) -> Result<ExitCode, String> {
     }
 
     let mut summary = Summary::new(env::var_os("CI").is_some_and(|value| !value.is_empty()));
-    let run = |summary: &mut Summary, chosen: &dyn Fn(&Step) -> bool| {
-        steps
-            .iter()
-            .filter(|step| chosen(step))
-            .for_each(|step| summary.run(&step.name, || (step.run)(&workspace)));
-    };
-    if words.is_empty() {
-        let start = |lane, log| {
-            let steps = steps.iter().filter(|step| step.lane == lane);
-            Beside::start(&workspace, log, steps.map(|step| step.name.as_str()))
-        };
-        run(&mut summary, &|step| step.lane == Lane::SetUp);
-        let cross = start(Lane::Cross, "checks.log");
-        let firmware = start(Lane::Firmware, "firmware.log");
-        run(&mut summary, &|step| step.lane == Lane::Host);
-        summary.run("the checks for other targets, which ran meanwhile", || cross?.finish());
-        summary.run("the firmware, which ran meanwhile", || firmware?.finish());
-    } else {
-        run(&mut summary, &|step| words.iter().any(|word| step.name.contains(word)));
+    for step in &steps {
+        if words.is_empty() || words.iter().any(|word| step.name.contains(word)) {
+            summary.run(&step.name, || (step.run)(&workspace));
+        }
     }
     Ok(summary.conclude())
 }

@@ -22,52 +22,29 @@ pub const APPLE: &str = "aarch64-apple-darwin";
 
 pub const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
-/// When a step runs, if all do. The lanes start in this order.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Lane {
-    /// Runs alone, since an installation may replace files that a compiler is using.
-    SetUp,
-    /// Checks for other targets, beside the host's steps.
-    Cross,
-    /// Also beside the host's steps.
-    Firmware,
-    Host,
-}
-
 pub struct Step {
     pub name: String,
-    pub lane: Lane,
     pub run: Box<dyn Fn(&Workspace) -> Outcome>,
 }
 
 pub fn step(name: impl Into<String>, run: impl Fn(&Workspace) -> Outcome + 'static) -> Step {
-    Step { name: name.into(), lane: Lane::Host, run: Box::new(run) }
-}
-
-impl Step {
-    pub fn in_lane(self, lane: Lane) -> Self {
-        Self { lane, ..self }
-    }
+    Step { name: name.into(), run: Box::new(run) }
 }
 
 /// Every step, in the order in which they run.
 pub fn all(workspace: &Workspace) -> Vec<Step> {
-    let set_up = [
-        step("set up Rust's tools and targets", toolchain),
+    let mut steps = vec![
         step("set up OpenCL (PoCL)", |_| setup::opencl()),
         step("set up Oclgrind", |_| setup::oclgrind()),
         step("set up Chromium", |_| setup::chromium()),
         step("set up emulators", |w| qemu::path(w).and(setup::aarch64_linux())),
-    ];
-    let mut steps = Vec::from(set_up.map(|step| step.in_lane(Lane::SetUp)));
-    steps.extend([
         step("rustfmt", rustfmt),
         step("layers of the core", text::layers::check),
         step("links and code in the manual", text::manual::check),
         step("packages", package::check),
         step("clippy: workspace", clippy),
         step("clippy: hetmem, no features", |w| facade(w, "")),
-    ]);
+    ];
     let facade_crate = workspace.libraries().filter(|package| package.name == "hetmem");
     for feature in facade_crate.flat_map(|package| package.features.keys().cloned()) {
         let name = format!("clippy: hetmem +{feature}");
@@ -78,11 +55,11 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
     }
     for (target, features) in BARE_METAL {
         let name = format!("clippy: {target} +{features}");
-        steps.push(step(name, move |w| bare_metal(w, target, features)).in_lane(Lane::Cross));
+        steps.push(step(name, move |w| bare_metal(w, target, features)));
     }
     steps.extend([
-        step(format!("clippy: {APPLE}"), apple).in_lane(Lane::Cross),
-        step("clippy: fuzz targets", fuzz::lint).in_lane(Lane::Cross),
+        step(format!("clippy: {APPLE}"), apple),
+        step("clippy: fuzz targets", fuzz::lint),
     ]);
     steps.extend(api::steps());
     steps.extend([
@@ -90,17 +67,8 @@ pub fn all(workspace: &Workspace) -> Vec<Step> {
         step("tests", tests),
         step("OpenCL under Oclgrind", oclgrind::run),
     ]);
-    steps.extend(firmware::steps().map(|step| step.in_lane(Lane::Firmware)));
+    steps.extend(firmware::steps());
     steps
-}
-
-/// Two runs of rustup must not overlap, so this comes before the lanes part.
-fn toolchain(workspace: &Workspace) -> Outcome {
-    setup::component(workspace, "rustfmt", "fmt")?;
-    setup::component(workspace, "clippy", "clippy")?;
-    let mut targets =
-        BARE_METAL.map(|(target, _)| target).into_iter().chain([APPLE, firmware::AARCH64_LINUX]);
-    targets.try_for_each(|target| cross::cargo(workspace, "", target).map(drop))
 }
 
 fn rustfmt(workspace: &Workspace) -> Outcome {

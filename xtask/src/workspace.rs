@@ -17,8 +17,6 @@ pub struct Workspace {
     pub root: PathBuf,
     /// Cargo's build folder.
     pub target: PathBuf,
-    /// The same, or in a process that runs beside the host's steps, their build folder.
-    pub host_target: PathBuf,
     /// The packages that are published.
     pub published: Vec<Package>,
 }
@@ -51,9 +49,6 @@ impl Package {
 }
 
 impl Workspace {
-    /// The variable that names [`host_target`](Self::host_target).
-    pub const HOST_TARGET: &str = "HETMEM_HOST_TARGET";
-
     pub fn load() -> Outcome<Self> {
         let json = command("cargo metadata --no-deps --format-version 1").read()?;
         let metadata = serde_json::from_str(&json).ok();
@@ -66,18 +61,16 @@ impl Workspace {
     fn from_metadata(metadata: &Value) -> Option<Self> {
         let packages = metadata["packages"].as_array()?.iter();
         let published = packages.filter(|package| package["publish"].is_null());
-        let target = PathBuf::from(metadata["target_directory"].as_str()?);
         Some(Self {
             root: metadata["workspace_root"].as_str()?.into(),
-            host_target: std::env::var_os(Self::HOST_TARGET).map_or(target.clone(), PathBuf::from),
-            target,
+            target: metadata["target_directory"].as_str()?.into(),
             published: published.map(Package::from_metadata).collect::<Option<_>>()?,
         })
     }
 
     /// A folder for what is fetched instead of installed.
     pub fn tools(&self) -> PathBuf {
-        self.host_target.join("tools")
+        self.target.join("tools")
     }
 
     /// The published packages that have a library.
@@ -90,7 +83,7 @@ impl Workspace {
         let mut cargo = self.cargo("test --workspace --all-features");
         cargo
             .args(OPTIMISED.map(|name| format!("--config=profile.dev.package.{name}.opt-level=1")));
-        cargo.args(arguments.split_whitespace()).env("CARGO_TARGET_DIR", &self.host_target);
+        cargo.args(arguments.split_whitespace());
         cargo
     }
 

@@ -14,7 +14,7 @@ use listing::Listing;
 use rustdoc::Documented;
 
 use crate::process::{Run, command};
-use crate::steps::{APPLE, Lane, Step, step};
+use crate::steps::{APPLE, Step, step};
 use crate::summary::{Outcome, Stop, ensure};
 use crate::workspace::{Package, Workspace};
 
@@ -62,16 +62,15 @@ impl View {
     }
 }
 
-/// A step for each view, in the lane that has already built its dependencies.
+/// A step for each view.
 pub fn steps() -> impl Iterator<Item = Step> {
     VIEWS.iter().map(|view| {
         let name = format!("api: {}", view.name());
-        let lane = if view.target == LINUX { Lane::Host } else { Lane::Cross };
         let run = move |workspace: &Workspace| match with_right_rust(workspace)? {
             Some(mut xtask) => xtask.arg("test").arg(format!("api: {}", view.name())).run(),
             None => check(workspace, view),
         };
-        step(name, run).in_lane(lane)
+        step(name, run)
     })
 }
 
