@@ -112,3 +112,21 @@ fn a_handler_needs_no_heap() -> Result<()> {
     assert_eq!(CROSSINGS.load(SeqCst), 2);
     Ok(())
 }
+
+#[test]
+fn a_copy_is_staged_in_all_the_room_that_the_handler_makes() -> Result<()> {
+    let rig = Rig::with(Sim::new(Profile::Discrete, 1), Config::new().host_budget(4 * KIB as u64));
+    let mut target = rig.memory.alloc_with::<u8>(8 * KIB, Options::device_only())?;
+    let cache = Mutex::new(Some(rig.memory.alloc_with::<u8>(4 * KIB, Options::pinned())?));
+    let _heard = listen(&rig, move |pressure| {
+        if matches!(pressure, Pressure::Exhausted(_)) {
+            drop(cache.lock().unwrap().take());
+        }
+    });
+
+    let bytes = [7; 8 * KIB];
+    target.copy_from_slice(0, &bytes).wait()?;
+    assert_eq!(rig.sim.counters().copies, 2);
+    assert_eq!(target.to_vec()?, bytes);
+    rig.memory.set_pressure_handler(None)
+}

@@ -17,15 +17,20 @@ impl<'a, H: Backed> Scratch<'a, H> {
     }
 
     /// The first of `request(most)`, `request(most / 2)` and so on that there is room for.
+    ///
+    /// Room is made only if not even `request(1)` fits. That frees at least a whole block, so the
+    /// sizes are then tried again, or a long copy would go a byte at a time.
     pub fn up_to(
         handle: &'a H,
-        mut most: usize,
+        most: usize,
         request: impl Fn(usize) -> Request,
         patience: Patience,
     ) -> Result<Self> {
+        let (mut count, mut made_room) = (most, false);
         loop {
-            match Self::new(handle, &request(most).needed(most <= 1), patience) {
-                Err(error) if error.is_lack_of_room() && most > 1 => most /= 2,
+            match Self::new(handle, &request(count).needed(count <= 1), patience) {
+                Err(error) if error.is_lack_of_room() && count > 1 => count /= 2,
+                Ok(_) if count == 1 && most > 1 && !made_room => (count, made_room) = (most, true),
                 scratch => return scratch,
             }
         }
