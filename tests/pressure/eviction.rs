@@ -203,3 +203,19 @@ fn pinned_buffers_and_a_full_table_take_host_halves_too() -> Result<()> {
     assert!(buffers.iter().all(|(value, buffer)| *buffer.read(..).unwrap() == [*value; 64]));
     Ok(())
 }
+
+#[test]
+fn a_polled_eviction_keeps_the_host_half_that_it_saves_into() -> Result<()> {
+    let config = Config::new().budget(8 * KIB as u64).region_size(KIB as u64);
+    let rig = Rig::with(Sim::new(Profile::Metal, 1).lazy(), config);
+    let mut buffer = rig.memory.alloc_with::<u8>(2 * KIB, Options::device_only().movable())?;
+    buffer.fill(.., 7).wait()?;
+
+    // Both halves count against one budget, so no eviction can make this much room.
+    let mut request = rig.memory.request::<u8>(7 * KIB, Options::unified());
+    let outcome = (0..1000).map(|_| request.poll()).find(|poll| poll.is_ready());
+    assert!(matches!(outcome, Some(std::task::Poll::Ready(Err(Error::OutOfMemory(_))))));
+    assert_eq!(rig.sim.counters().bytes_to_host, 2 * KIB as u64);
+    assert_eq!(buffer.to_vec()?, [7; 2 * KIB]);
+    Ok(())
+}

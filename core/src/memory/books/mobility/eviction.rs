@@ -3,6 +3,7 @@
 //! What only that half holds is transferred by an ordinary access, and the half goes in one spell,
 //! once nothing needs it. So an eviction can fail or be abandoned at any point.
 
+use crate::backend::Budget;
 use crate::bytes::Bytes;
 use crate::coherence::Holding;
 use crate::memory::access::{Purpose, Urgency};
@@ -85,6 +86,25 @@ impl<S: Build> Books<S> {
             self.regions.give_back(&site);
         }
         Ok(Eviction::Over)
+    }
+
+    /// Notes that evicting a buffer's device half had to stop, to wait.
+    pub fn interrupt_eviction(&mut self, id: RecordId) {
+        self.mobility.leaving = Some(id);
+    }
+
+    /// Pins that buffer if both its halves are in `budget`. Its eviction must then end before another
+    /// begins, which could take the host half that it saves into, at every poll for ever.
+    pub fn resume_eviction(&mut self, budget: Budget) -> Option<RecordId> {
+        let id = self.mobility.leaving?;
+        let record = &self.records[id.index()];
+        let halves = [record, &self.records[record.host_half()?.index()]];
+        let budgets = halves.map(|half| self.regions.budget_of(&half.site?));
+        if !record.is_evictable(Side::Device) || budgets != [Some(budget); 2] {
+            return None;
+        }
+        self.mobility.leaving = None;
+        self.pin(id)
     }
 
     /// The allocation that would give a buffer a device half like its last.

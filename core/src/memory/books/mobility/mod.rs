@@ -25,6 +25,8 @@ use crate::{Busy, Error, Flags, Moves, PressureHandler, Result, Side};
 pub struct Mobility<S: Build> {
     /// One move at a time is under way.
     moving: Option<moves::Move>,
+    /// The buffer whose eviction from the device a poll left unfinished, until it is next used.
+    leaving: Option<RecordId>,
     /// The accesses of each side.
     histories: [History<S::History<Entry>>; 2],
     pub stats: Moves,
@@ -44,6 +46,7 @@ pub struct Mobility<S: Build> {
 impl<S: Build> Vacant for Mobility<S> {
     const VACANT: Self = Self {
         moving: None,
+        leaving: None,
         histories: [History::EMPTY; 2],
         stats: Moves::NONE,
         budget: None,
@@ -97,6 +100,7 @@ impl<S: Build> Books<S> {
     /// Enters a new movable buffer.
     #[cold]
     pub(super) fn welcome(&mut self, id: RecordId) {
+        self.mobility.leaving.take_if(|leaving| *leaving == id);
         let record = &mut self.records[id.index()];
         let touched = self.mobility.histories.each_ref().map(History::now);
         *record.recency = Recency { touched, ..Recency::VACANT };
@@ -113,10 +117,11 @@ impl<S: Build> Books<S> {
         progress: &mut Progress,
     ) -> Result<Option<Action>> {
         let Access { window, side, work, .. } = *access;
-        let record = self.record(window.record);
         if window.is_borrowed() {
-            record.recency.reprieves[side as usize] = eviction::REPRIEVES;
+            self.record(window.record).recency.reprieves[side as usize] = eviction::REPRIEVES;
+            self.mobility.leaving.take_if(|leaving| *leaving == window.record);
         }
+        let record = self.record(window.record);
         if record.claimed {
             return Ok(Some(Action::GiveWay));
         }

@@ -1,7 +1,7 @@
 //! Carrying out evictions, and bringing buffers back on demand or ahead of it.
 
 use super::super::{Acquire, Hints, Manager, Queues};
-use crate::backend::{Backend, QueueId};
+use crate::backend::{Backend, Budget, QueueId};
 use crate::coherence::Mode;
 use crate::memory::access::Urgency;
 use crate::memory::books::{Eviction, Hunt};
@@ -28,16 +28,34 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         else {
             return Ok(false);
         };
-        let evicted = self.evict(victim, hunt.side, patience);
-        self.free_quietly(victim);
-        match evicted {
+        match self.evict_pinned(victim, hunt.side, patience) {
             // The host has no room for it either, but others may need none.
             Err(error) if error.is_lack_of_room() && hunt.may_allocate => {
                 self.evict_one(Hunt { may_allocate: false, ..hunt }, patience)
             }
-            Ok(()) | Err(Error::Busy(Busy::OtherSide)) => Ok(true),
-            Err(error) => Err(error),
+            evicted => evicted.map(|()| true),
         }
+    }
+
+    /// Goes on with an eviction that a poll left unfinished. Returns false if there is none.
+    pub(super) fn resume_eviction(&self, budget: Budget, patience: Patience) -> Result<bool> {
+        let Some(victim) = self.books.with(|books| books.resume_eviction(budget)) else {
+            return Ok(false);
+        };
+        self.evict_pinned(victim, Side::Device, patience).map(|()| true)
+    }
+
+    /// Evicts a half of a pinned buffer, unless it comes into use, and unpins it.
+    fn evict_pinned(&self, victim: RecordId, side: Side, patience: Patience) -> Result<()> {
+        let evicted = match self.evict(victim, side, patience) {
+            Err(Error::Busy(Busy::OtherSide)) => Ok(()),
+            evicted => evicted,
+        };
+        if side == Side::Device && matches!(evicted, Err(Error::Busy(_))) {
+            self.books.with(|books| books.interrupt_eviction(victim));
+        }
+        self.free_quietly(victim);
+        evicted
     }
 
     fn evict(&self, victim: RecordId, side: Side, patience: Patience) -> Result<()> {

@@ -69,7 +69,8 @@ impl<B: Backend, L: Lock, S: Storage> Manager<B, L, S> {
         });
         let compacts = lacking == 0 && !early;
         Ok(!hopeless
-            && ((lacking == 0 && self.gather(need, need.size.saturating_mul(TRANSFER_COST)))
+            && (self.resume_eviction(budget, patience)?
+                || (lacking == 0 && self.gather(need, need.size.saturating_mul(TRANSFER_COST)))
                 || evict(Some(need.heap_index))?
                 || (compacts
                     && (self.gather(need, u64::MAX) || self.begin_compacting(Some(budget), true)))
